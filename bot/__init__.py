@@ -1,0 +1,1 @@
+"""Everything that speaks Slack: listeners, views, delivery, the command line and the sandbox."""

@@ -1,0 +1,1 @@
+"""Who runs, when, and for whom. Nothing here knows Slack."""
