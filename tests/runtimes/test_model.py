@@ -1,0 +1,215 @@
+import asyncio
+import base64
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from core import limits
+from core.config import ModelConfig
+from core.runtimes.build import build
+from core.runtimes.protocol import Attachment, Job, Passage, RunFailure, Usage
+from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ScriptedModel
+
+KEY = "sk-test-0123456789"
+
+
+class Link:
+    def __init__(self, files):
+        self.files = files
+        self.words = asyncio.Queue()
+        self.usage = None
+
+    def progress(self, progress):
+        self.words.put_nowait(progress.words)
+
+    def used(self, usage):
+        self.usage = usage
+
+    async def download(self, attachment):
+        if self.files[attachment.name][1] is None:
+            raise RunFailure("it was deleted")
+        return self.files[attachment.name][1]
+
+    async def heard(self, words):
+        while await self.words.get() != words:
+            pass
+
+
+def start(runtime, files=None):
+    link = Link(files or {})
+    attachments = tuple(Attachment(name, name, kind, 1) for name, (kind, _) in link.files.items())
+    job = Job(1, "reviewer", "c", 0, "Be brief.", (Passage("Is this safe?"),), attachments)
+    return asyncio.create_task(runtime.run(job, link)), link
+
+
+@pytest.fixture
+async def model():
+    async with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+async def runtime(request, model):
+    made = []
+
+    def make(key=KEY, **settings):
+        defaults = {"provider": request.param, "model": "tiny", "base_url": model.base_url, "api_key_env": "MODEL_KEY"}
+        made.append(build("local", ModelConfig(kind="model", **defaults | settings), {"MODEL_KEY": key}))
+        return made[-1]
+
+    yield make
+    for runtime in made:
+        await runtime.close()
+
+
+async def test_words_stream_as_progress_and_end_as_the_answer_with_its_usage(runtime, model):
+    run, link = start(runtime(max_tokens=99))
+    call = await model.next_call()
+    await call.say("It is ")
+    await link.heard("It is ")
+    await call.finish("safe. ✅")
+    assert (await run).text == "It is safe. ✅"
+    assert (call.system, call.prompt, call.body["max_tokens"]) == ("Be brief.", "Is this safe?", 99)
+    assert KEY in call.headers.get("Authorization", "") + call.headers.get("X-Api-Key", "")
+    assert link.usage == Usage(INPUT_TOKENS, OUTPUT_TOKENS)
+
+
+@pytest.mark.parametrize("said", ["", "Well "])
+async def test_cancelling_a_run_closes_its_request(runtime, model, said):
+    run, link = start(runtime())
+    call = await model.next_call()
+    if said:
+        await call.say(said)
+        await link.heard(said)
+    run.cancel()
+    await call.ended.wait()
+    await asyncio.wait([run])
+    assert call.cancelled and run.cancelled()
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "code", "advice"),
+    [
+        (401, f"Incorrect API key {KEY}", "authentication_error", "refused the API key .* Check MODEL_KEY"),
+        (402, "Pay up", "billing_error", "out of credit or quota"),
+        (429, "Slow down", "rate_limit_error", "rate limit"),
+        (404, "No such model", "not_found_error", 'has no model "tiny"'),
+        (400, f"Odd field in {KEY}", "invalid_request_error", r"rejected .*HTTP 400.* Odd field in \[key\]"),
+        (500, "Oops", "api_error", r"in trouble \(HTTP 500\).* Oops"),
+    ],
+)
+async def test_a_refused_call_fails_at_once_with_advice_and_no_key(runtime, model, status, message, code, advice):
+    run, _ = start(runtime())
+    await (await model.next_call()).fail(status, message, code)
+    with pytest.raises(RunFailure, match=advice) as failure:
+        await run
+    assert KEY not in str(failure.value)
+    assert len(model.calls) == 1
+
+
+async def test_a_prompt_beyond_the_context_is_explained(runtime, model):
+    run, _ = start(runtime())
+    call = await model.next_call()
+    if "system" in call.body:
+        await call.fail(400, "prompt is too long: 9 tokens > 8 maximum", "invalid_request_error")
+    else:
+        await call.fail(400, "This model's maximum context length is 8 tokens.", "context_length_exceeded")
+    with pytest.raises(RunFailure, match="too long for the model's context"):
+        await run
+
+
+@pytest.mark.parametrize("ending", [lambda call: call.hang_up(), lambda call: call.fail(500, "Oops")])
+async def test_half_an_answer_is_a_failure(runtime, model, ending):
+    run, _ = start(runtime())
+    call = await model.next_call()
+    await call.say("It is safe to delete ")
+    await ending(call)
+    with pytest.raises(RunFailure, match="Try again"):
+        await run
+
+
+async def test_an_unreachable_server_is_named_without_its_password(runtime):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{deaf.getsockname()[1]}"
+        problem = await runtime(base_url=f"http://me:hunter2@{host}/v1").probe()
+    assert problem.startswith(f"{host} cannot be reached")
+
+
+async def test_a_silent_model_fails_the_run(runtime):
+    with pytest.raises(RunFailure, match=r"said nothing for 0\.05 seconds"):
+        await start(runtime(silence_seconds=0.05))[0]
+
+
+async def test_an_empty_answer_is_a_failure(runtime, model):
+    model.respond = lambda call: " \n"
+    with pytest.raises(RunFailure, match="empty"):
+        await start(runtime())[0]
+
+
+async def test_an_endless_answer_is_cut_at_the_limit_and_says_so(runtime, model):
+    run, _ = start(runtime())
+    call = await model.next_call()
+    await call.say(("x" * 9_999 + " ") * (limits.ANSWER_CHARS // 10_000 + 1))
+    text = (await run).text
+    await call.ended.wait()
+    assert len(text) == limits.ANSWER_CHARS and "was cut" in text and call.cancelled
+
+
+async def test_an_answer_that_ran_out_of_tokens_says_so(runtime, model):
+    run, _ = start(runtime())
+    await (await model.next_call()).finish("First,", out_of_tokens=True)
+    assert (await run).text.startswith("First,\n\n_The model stopped at its token limit")
+
+
+async def test_images_and_text_reach_the_model_and_the_rest_is_said(runtime, model):
+    model.respond = lambda call: "Seen."
+    files = {
+        "shot.png": ("image/png", b"\x89PNG pixels"),
+        "notes.json": ("application/json; charset=utf-8", '\ufeff"çay"'.encode()),
+        "app.zip": ("application/zip", b"PK"),
+        "old.txt": ("text/plain", b"\xe7ay"),
+        "gone.txt": ("text/plain", None),
+        "huge.log": ("text/plain", b"x" * limits.REQUEST_CHARS),
+    }
+    answer = await start(runtime(), files)[0]
+    assert [line.split()[0] for line in answer.skipped] == ["app.zip", "old.txt", "gone.txt", "huge.log"]
+    (call,) = model.calls
+    assert 'notes.json:\n"çay"' in call.prompt and "gone.txt (it was deleted)" in call.prompt
+    assert base64.b64encode(b"\x89PNG pixels").decode() in json.dumps(call.body)
+
+
+async def test_a_model_that_cannot_see_answers_without_the_images(runtime, model):
+    run, _ = start(runtime(), {"shot.png": ("image/png", b"\x89PNG")})
+    await (await model.next_call()).fail(500, "image input is not supported")
+    await (await model.next_call("shot.png (the model did not accept")).finish("I cannot see it.")
+    assert (await run).skipped == ("shot.png (the model did not accept the image)",)
+
+
+async def test_keys_in_the_environment_are_not_sent_unless_named(runtime, model, monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.setenv(name, "ambient")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer ambient")
+    model.respond = lambda call: "OK"
+    assert await runtime(api_key_env=None).probe() is None
+    assert "ambient" not in str(model.calls[0].headers)
+
+
+@pytest.mark.parametrize(("key", "problem"), [(" ", "MODEL_KEY is not set"), ("sk-…abc", "MODEL_KEY holds")])
+async def test_an_unusable_key_is_a_problem_before_any_call(runtime, model, key, problem):
+    assert (await runtime(key).problem()).startswith(problem)
+    with pytest.raises(RunFailure, match=problem):
+        await start(runtime(key))[0]
+    assert model.calls == []
+
+
+async def test_a_hosted_api_with_no_key_named_is_a_problem(runtime):
+    assert "Add api_key_env" in await runtime(base_url=None, api_key_env=None).problem()
+
+
+def test_importing_the_runtimes_does_not_import_their_libraries():
+    code = "import sys, core.runtimes.build; print({'pydantic_ai', 'openai', 'anthropic', 'acp'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

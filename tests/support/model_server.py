@@ -1,0 +1,155 @@
+"""A model server on loopback whose every word a test decides. It streams Chat Completions and Anthropic Messages."""
+
+import asyncio
+import json
+import re
+from contextlib import suppress
+
+from aiohttp import web
+
+INPUT_TOKENS = 11
+OUTPUT_TOKENS = 7
+
+
+def _text(content):
+    if isinstance(content, list):
+        return "\n\n".join(part["text"] for part in content if "text" in part)
+    return content or ""
+
+
+class Call:
+    """One request, parked until the test answers it. Answering a cancelled call does nothing."""
+
+    def __init__(self, request, body):
+        self.body = body
+        self.headers = request.headers
+        self.cancelled = False
+        self.ended = asyncio.Event()  # answered, failed or cancelled
+        self._request = request
+        self._anthropic = request.path.endswith("/messages")
+        self._response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+
+    @property
+    def system(self):
+        return _text(self.body.get("system")) or self._said_by("system", "developer")
+
+    @property
+    def prompt(self):
+        return self._said_by("user")
+
+    async def say(self, text):
+        await self._begin()
+        for word in re.findall(r"\S+\s*|\s+", text):
+            if self._anthropic:
+                await self._event("content_block_delta", index=0, delta={"type": "text_delta", "text": word})
+            else:
+                await self._chunk({"content": word})
+
+    async def finish(self, text="", *, out_of_tokens=False):
+        await self.say(text)
+        if self._anthropic:
+            delta = {"stop_reason": "max_tokens" if out_of_tokens else "end_turn", "stop_sequence": None}
+            await self._event("content_block_stop", index=0)
+            await self._event("message_delta", delta=delta, usage={"output_tokens": OUTPUT_TOKENS})
+            await self._event("message_stop")
+        else:
+            usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+            await self._chunk({}, "length" if out_of_tokens else "stop")
+            await self._chunk({}, choices=[], usage=usage | {"total_tokens": INPUT_TOKENS + OUTPUT_TOKENS})
+            await self._write("data: [DONE]\n\n")
+        self.ended.set()
+
+    async def fail(self, status, message, code="error"):
+        """An HTTP error or, once words were said, an error inside the stream."""
+        error = {"message": message, "type": code, "code": code}
+        if not self._response.prepared:
+            self._response = web.json_response({"type": "error", "error": error}, status=status)
+        elif self._anthropic:
+            await self._event("error", error=error)
+        else:
+            await self._write(f"data: {json.dumps({'error': error})}\n\n")
+        self.ended.set()
+
+    async def hang_up(self):
+        """Ends the stream in good order, but before the answer is complete."""
+        await self._begin()
+        self.ended.set()
+
+    def _said_by(self, *roles):
+        return "\n\n".join(_text(message["content"]) for message in self.body["messages"] if message["role"] in roles)
+
+    async def _begin(self):
+        if self._response.prepared or self.cancelled:
+            return
+        with suppress(ConnectionError):
+            await self._response.prepare(self._request)
+        if self._anthropic:
+            usage = {"input_tokens": INPUT_TOKENS, "output_tokens": 0}
+            message = {"id": "msg_1", "type": "message", "role": "assistant", "content": [], "usage": usage}
+            await self._event("message_start", message=message | {"model": self.body["model"]})
+            await self._event("content_block_start", index=0, content_block={"type": "text", "text": ""})
+        else:
+            await self._chunk({"role": "assistant", "content": ""})
+
+    async def _event(self, kind, **fields):
+        await self._write(f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n")
+
+    async def _chunk(self, delta, finish_reason=None, **fields):
+        chunk = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": self.body["model"]}
+        choices = [{"index": 0, "delta": delta, "finish_reason": finish_reason}]
+        await self._write(f"data: {json.dumps({**chunk, 'choices': choices, **fields})}\n\n")
+
+    async def _write(self, text):
+        if not self.cancelled:
+            with suppress(ConnectionError):
+                await self._response.write(text.encode())
+
+
+class ScriptedModel:
+    """`base_url` suits both providers. `respond(call)` may answer a call at once; if it gives None, the call waits."""
+
+    def __init__(self, respond=None, port=0):
+        self.respond = respond
+        self.calls = []
+        self._port = port
+        self._parked = []
+        self._arrived = asyncio.Condition()
+
+    async def __aenter__(self):
+        app = web.Application(client_max_size=2**29)
+        app.add_routes([web.post("/v1/chat/completions", self._handle), web.post("/v1/messages", self._handle)])
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=1024).start()
+        self.base_url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        return self
+
+    async def __aexit__(self, *_):
+        await self._runner.cleanup()
+
+    async def next_call(self, match=None, timeout=60):
+        """The oldest parked call not yet taken. `match` is a test of a call, or text in its system or user prompt."""
+        fits = match if callable(match) else lambda call: not match or match in call.system or match in call.prompt
+        try:
+            async with asyncio.timeout(timeout), self._arrived:
+                call = await self._arrived.wait_for(lambda: next(filter(fits, self._parked), None))
+        except TimeoutError:
+            raise AssertionError(f"no call matched {match!r}; {len(self._parked)} others wait") from None
+        self._parked.remove(call)
+        return call
+
+    async def _handle(self, request):
+        call = Call(request, await request.json())
+        self.calls.append(call)
+        try:
+            if self.respond and (text := self.respond(call)) is not None:
+                await call.finish(text)
+            else:
+                async with self._arrived:
+                    self._parked.append(call)
+                    self._arrived.notify_all()
+                await call.ended.wait()
+        finally:
+            call.cancelled = not call.ended.is_set()
+            call.ended.set()
+        return call._response
