@@ -124,7 +124,9 @@ class Person:
         """Types or chooses in the open modal. `value` is the field's whole new content."""
         return await self.click(self._open_modal(), action_id, value, block_id=block_id)
 
-    async def options(self, surface: Json, action_id: str, query: str = "", *, block_id: str | None = None) -> list[Json]:
+    async def options(
+        self, surface: Json, action_id: str, query: str = "", *, block_id: str | None = None
+    ) -> list[Json]:
         """Searches in an external select. Only options that the app has offered can be chosen."""
         block, element = elements.find(surface, action_id, None, block_id)
         if len(query) < element.get("min_query_length", 3):
