@@ -1,0 +1,36 @@
+"""What the page shows around the chat, for whoever is trying the app out."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Step:
+    """`hint` is mrkdwn. A button puts `sample` in the composer, as `person` and in `channel` if they are given."""
+
+    id: str
+    title: str
+    hint: str = ""
+    sample: str | None = None
+    person: str | None = None
+    channel: str | None = None
+
+
+@dataclass(frozen=True)
+class Switch:
+    name: str
+    is_on: Callable[[], bool]
+    turn: Callable[[bool], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Guide:
+    """Every open page calls `handles`, `done` and `switch.is_on` after each change, and once a second."""
+
+    roles: Mapping[str, str] = field(default_factory=dict)  # member id: label
+    handles: Callable[[str], Awaitable[Mapping[str, str]]] | None = None  # for a member id, handle: description
+    subcommands: Mapping[str, str] = field(default_factory=dict)  # of /beckon, name: description
+    banner: str = ""  # mrkdwn
+    steps: Sequence[Step] = ()
+    done: Callable[[], Awaitable[Collection[str]]] | None = None  # step ids
+    switch: Switch | None = None

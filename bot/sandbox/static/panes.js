@@ -1,0 +1,91 @@
+// The panes: a channel or DM with its open thread, or the app's Home.
+
+import { blocks } from "./blocks.js";
+import { composer, draftFor } from "./composer.js";
+import { h } from "./dom.js";
+import { icon, iconButton } from "./icons.js";
+import { message } from "./messages.js";
+import { arrowed } from "./popups.js";
+import { currentChannel, go, state } from "./state.js";
+import { surface } from "./surface.js";
+import { mrkdwn } from "./text.js";
+
+export function panes() {
+  if (state.place.home) return home();
+  const channel = currentChannel();
+  const { thread } = state.place;
+  return [conversation(channel), thread && threadPane(channel, thread)];
+}
+
+function title(channel) {
+  return channel.is_im ? state.snapshot.app.name : `#${channel.name}`;
+}
+
+function home() {
+  const { home, app } = state.snapshot;
+  const empty = h("p", { class: "hint" }, `${app.name} has not put anything here yet.`);
+  return h(
+    "section",
+    { key: "home", class: "pane", "aria-label": "Home" },
+    h("header", null, icon("home"), h("h1", null, app.name), h("span", { class: "hint" }, "Home")),
+    h("div", { class: "home" }, home ? blocks(home.blocks, surface(home)) : empty),
+  );
+}
+
+function conversation(channel) {
+  const { id, name, is_im, is_private, topic, purpose } = channel;
+  const about = is_im ? "Only you and the app see these messages." : purpose || "This is the start of the channel.";
+  return h(
+    "section",
+    { key: id, class: "pane", "aria-label": "Conversation", onkeydown: walk },
+    h(
+      "header",
+      null,
+      icon(is_im ? "chat" : is_private ? "lock" : "hash"),
+      h("h1", null, is_im ? title(channel) : name),
+      h("span", { class: "hint" }, mrkdwn(topic)),
+    ),
+    log(
+      h("div", { class: "intro" }, h("h2", null, title(channel)), h("p", null, mrkdwn(about))),
+      channel.messages.map((each) => message(each, "channel")),
+    ),
+    footer(channel, undefined, `Message ${title(channel)}`),
+  );
+}
+
+function threadPane(channel, ts) {
+  const root = channel.messages.find((each) => each.ts === ts && !each.is_ephemeral);
+  const count = root?.reply_count;
+  const close = () => {
+    go(`/archives/${channel.id}`);
+    document.getElementById(draftFor(channel.id).id)?.focus();
+  };
+  const onkeydown = (event) => (event.key === "Escape" ? close() : walk(event));
+  const messages = root && [
+    message(root, "thread"),
+    count && h("div", { class: "rule hint" }, `${count} ${count === 1 ? "reply" : "replies"}`),
+    channel.threads[ts]?.map((each) => message(each, "thread")),
+  ];
+  return h(
+    "section",
+    { key: ts, class: "pane thread", "aria-label": "Thread", onkeydown },
+    h("header", null, h("h2", null, "Thread"), h("span", { class: "hint" }, title(channel)), iconButton("close", "Close thread", close)),
+    log(messages ?? h("p", { class: "closed" }, "This message was deleted, or you cannot see it.")),
+    root && footer(channel, ts, "Reply in thread"),
+  );
+}
+
+function log(...children) {
+  return h("div", { class: "scroller" }, h("div", { role: "log" }, children));
+}
+
+function footer(channel, thread, label) {
+  return channel.is_archived ? h("p", { class: "closed" }, "This channel is archived.") : composer(channel.id, thread, label);
+}
+
+/** The arrow keys lead from an empty composer through the messages and back. */
+function walk(event) {
+  const stops = [...event.currentTarget.querySelectorAll("article, :scope > .composer textarea")];
+  const index = stops.indexOf(event.target);
+  if (index >= 0 && !event.target.value) stops[arrowed(event, index, stops.length)]?.focus();
+}

@@ -1,0 +1,94 @@
+// The top bar and the sidebar: who is acting, the conversations, and the guide's switch and checklist.
+
+import { draftFor, write } from "./composer.js";
+import { classes, h } from "./dom.js";
+import { icon, iconButton } from "./icons.js";
+import { avatar } from "./messages.js";
+import { actAs, perform } from "./server.js";
+import { change, currentChannel, follow, go, personById, state } from "./state.js";
+import { mrkdwn } from "./text.js";
+
+export function topbar() {
+  const { me, people } = state.snapshot;
+  const option = ({ id, name, role }) => h("option", { key: id, value: id }, role ? `${name} (${role})` : name);
+  const toggle = () => change({ drawer: !state.drawer });
+  const onchange = ({ target }) => actAs(target.value);
+  return h(
+    "header",
+    { class: "topbar" },
+    iconButton("menu", "Menu", toggle, { class: "icon-button drawer-button", "aria-expanded": state.drawer }),
+    h("img", { src: "/static/logo.svg", alt: "", width: 28, height: 28 }),
+    h("span", { class: "brand" }, "Beckon"),
+    h("span", { class: "stand-in" }, "Local stand-in, not Slack"),
+    h(
+      "div",
+      { class: "acting" },
+      h("span", { class: "hint" }, "You are"),
+      avatar({ user: me }),
+      h("select", { "aria-label": "You are", value: me, onchange }, people.filter((each) => !each.bot).map(option)),
+    ),
+  );
+}
+
+export function sidebar() {
+  const { channels, app, guide } = state.snapshot;
+  const here = state.place.home ? "/home" : `/archives/${currentChannel()?.id}`;
+  const entry = (href, symbol, name) =>
+    h("a", { key: href, href, onclick: follow, "aria-current": href === here ? "page" : null }, icon(symbol), name);
+  const channel = ({ id, name, is_private }) => entry(`/archives/${id}`, is_private ? "lock" : "hash", name);
+  return h(
+    "aside",
+    { class: classes("sidebar", state.drawer && "open") },
+    h(
+      "nav",
+      { "aria-label": "Conversations" },
+      h("h2", null, "Channels"),
+      channels.filter((each) => !each.is_im).map(channel),
+      h("h2", null, app.name),
+      entry("/home", "home", "Home"),
+      channels.filter((each) => each.is_im).map(({ id }) => entry(`/archives/${id}`, "chat", "Direct messages")),
+    ),
+    guide.switch && toggleSwitch(guide.switch),
+    guide.steps.length > 0 && checklist(guide.steps),
+  );
+}
+
+function toggleSwitch({ name, on }) {
+  const onclick = () => perform("switch", { on: !on });
+  return h("button", { class: "switch", role: "switch", "aria-checked": on, onclick }, name, h("span", { class: "track" }));
+}
+
+function checklist(steps) {
+  const done = steps.filter((each) => each.done).length;
+  const next = steps.find((each) => !each.done);
+  return h(
+    "section",
+    { class: "guide", "aria-label": "Things to try" },
+    h("h2", null, "Things to try", h("span", null, `${done} of ${steps.length}`)),
+    h("progress", { max: steps.length, value: done, "aria-label": "Steps done" }),
+    h("ol", null, steps.map((each, index) => step(each, index + 1, each === next))),
+  );
+}
+
+function step({ id, title, hint, sample, person, channel, done }, number, isNext) {
+  const tick = h("span", { class: classes("tick", done && "done"), role: "img", "aria-label": done ? "Done" : "To do" }, done ? icon("check") : number);
+  const other = person && person !== state.person && personById(person);
+  const onclick = async () => {
+    if (other) await actAs(person);
+    // A step that names no channel goes on where the reader is, in the thread if one is open and Slack allows it.
+    if (channel || state.place.home || sample.startsWith("/")) go(`/archives/${channel ?? currentChannel().id}`);
+    change({ drawer: false });
+    write(draftFor(state.place.thread ?? currentChannel().id), sample);
+  };
+  const label = other ? `Try it as ${other.name}` : "Try it";
+  return h(
+    "li",
+    { key: id, "aria-label": title },
+    h(
+      "details",
+      { class: "step", name: "step", open: isNext },
+      h("summary", null, tick, title),
+      h("div", { class: "step-body" }, h("p", { class: "hint" }, mrkdwn(hint)), sample && h("button", { class: "button", onclick }, label)),
+    ),
+  );
+}
