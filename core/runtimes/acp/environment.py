@@ -1,0 +1,37 @@
+"""Which variables a coding agent gets, and which values must not be repeated from what it says."""
+
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+ALLOWED = re.compile(
+    r"PATH|HOME|USER|LOGNAME|SHELL|TERM|TMPDIR|TZ|LANG|LANGUAGE|LC_[A-Z]+|XDG_[A-Z]+_(HOME|DIRS?)"
+    r"|DBUS_SESSION_BUS_ADDRESS|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(?i:(https?|all|no)_proxy)"
+)
+BECKONS_OWN = re.compile(r"SLACK_|BECKON_", re.IGNORECASE)
+SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|DATABASE_URL", re.IGNORECASE)
+SHORTEST_SECRET = 8
+
+
+class Environment:
+    def __init__(self, environ: Mapping[str, str], named: Collection[str] = ()) -> None:
+        secrets = {
+            name: value for name, value in environ.items() if SECRET.search(name) and len(value) >= SHORTEST_SECRET
+        }
+        own = {value for name, value in secrets.items() if BECKONS_OWN.match(name)}
+        self.variables = {
+            name: value
+            for name, value in environ.items()
+            if (ALLOWED.fullmatch(name) or name in named) and not BECKONS_OWN.match(name) and value not in own
+        }
+        self._secrets = own | {value for name, value in secrets.items() if name in self.variables}
+
+    def hide(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return text
+
+
+def state_folder(environ: Mapping[str, str]) -> Path:
+    home = Path(environ.get("HOME") or Path.home())
+    return (Path(environ.get("XDG_STATE_HOME") or home / ".local/state") / "beckon").resolve()

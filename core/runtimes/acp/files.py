@@ -1,0 +1,108 @@
+"""Files to and from a coding agent. They are kept inside its folder, where its own sandbox lets it read and write."""
+
+import asyncio
+import re
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from core import limits
+from core.runtimes.protocol import File, Job, Link, RunFailure
+
+FOLDER = ".beckon"
+NAME_CHARS = 60  # at four bytes each, within any file system's limit
+SKIPPED_NAMES = 20
+TOO_LARGE = f"larger than {limits.FILE_BYTES // 2**20} MiB"
+TOO_MANY = f"more than {limits.FILES_PER_RUN} files"
+
+
+class Files:
+    def __init__(self, folder: Path, job: Job) -> None:
+        self._job = job
+        self._root = folder / FOLDER
+        self._attachments = self._root / job.conversation / "attachments"
+        self._outbox = self._root / job.conversation / f"outbox-{job.run_id}"
+        self._saved: list[Path] = []
+        self.skipped: list[str] = []
+
+    def forget_attachments(self) -> None:
+        if _unlinked(self._attachments).exists():
+            shutil.rmtree(self._attachments)
+
+    async def receive(self, link: Link) -> None:
+        _unlinked(self._outbox).mkdir(parents=True, exist_ok=True)
+        _unlinked(self._root / ".gitignore").write_text("*\n")
+        for attachment in self._job.attachments:
+            try:
+                if len(self._saved) == limits.FILES_PER_RUN:
+                    raise RunFailure(TOO_MANY)
+                if attachment.size > limits.FILE_BYTES:
+                    raise RunFailure(TOO_LARGE)
+                await asyncio.to_thread(self._save, attachment.name, await link.download(attachment))
+            except RunFailure as why:
+                self.skipped.append(f"{attachment.name} ({why})")
+
+    def note(self) -> str:
+        """For the end of the prompt."""
+        return "\n".join(
+            [
+                *(f"Attached file: {path}" for path in self._saved),
+                *(f"Attached, but not available: {skipped}" for skipped in self.skipped),
+                f"Only your last message is posted. To post files with it (at most {limits.FILES_PER_RUN}, of "
+                f"{limits.FILE_BYTES // 2**20} MiB each), copy them into this folder: {self._outbox}",
+            ]
+        )
+
+    def hand_back(self) -> tuple[File, ...]:
+        """Call it once the agent has ended, so that nothing changes underfoot. What is skipped stays where it is."""
+        if self._outbox.resolve() != self._outbox:
+            self.skipped.append(f"{self._outbox.name} (a link)")
+            return ()
+        files: list[File] = []
+        skipped = []
+        for path in sorted(self._outbox.glob("*")):
+            name = path.name.encode(errors="replace").decode()
+            try:
+                if why := _unfit(path) or (len(files) == limits.FILES_PER_RUN and TOO_MANY):
+                    skipped.append(f"{name} ({why})")
+                else:
+                    files.append(File(name, path.read_bytes()))
+                    path.unlink()
+            except OSError as error:
+                skipped.append(f"{name} ({error.strerror})")
+        if len(skipped) > SKIPPED_NAMES:
+            skipped[SKIPPED_NAMES:] = [f"{len(skipped) - SKIPPED_NAMES} others ({TOO_MANY})"]
+        self.skipped += skipped
+        return tuple(files)
+
+    def tidy(self) -> None:
+        with suppress(OSError, RunFailure):
+            _unlinked(self._outbox).rmdir()
+            self._outbox.parent.rmdir()
+
+    def _save(self, name: str, content: bytes) -> None:
+        if len(content) > limits.FILE_BYTES:
+            raise RunFailure(TOO_LARGE)
+        name = re.sub(r"[^\w.-]", "_", name)[-NAME_CHARS:]
+        path = _unlinked(self._attachments / str(self._job.run_id) / f"{len(self._saved) + 1}-{name}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        self._saved.append(path)
+
+
+def _unlinked(path: Path) -> Path:
+    if path.resolve() != path:
+        raise RunFailure(f"{path} leads elsewhere through a link. Remove the link.")
+    return path
+
+
+def _unfit(path: Path) -> str | None:
+    status = path.lstat()
+    if stat.S_ISDIR(status.st_mode):
+        return "a folder"
+    if stat.S_ISLNK(status.st_mode) or status.st_nlink > 1:
+        return "a link"
+    if not stat.S_ISREG(status.st_mode):
+        return "not a plain file"
+    return TOO_LARGE if status.st_size > limits.FILE_BYTES else None

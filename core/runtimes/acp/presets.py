@@ -1,0 +1,48 @@
+"""How each known coding agent is started, and what makes it ask before it uses a tool."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Preset:
+    command: tuple[str, ...] = ()
+    install: str = "Install it, or give its full path in `command`"
+    sign_in: str = "Sign in to it on that computer, or name the variable that holds its key in `env`"
+    settings: tuple[str, ...] = ()  # variables that say where the user's own settings are
+    asking_arguments: tuple[str, ...] = ()
+    asking_variables: Mapping[str, str] = field(default_factory=dict)
+    asking_mode: str | None = None
+
+
+CUSTOM = Preset()
+PRESETS = {
+    "codex": Preset(
+        command=("codex-acp",),
+        install="Install it with `npm install -g @zed-industries/codex-acp`",
+        sign_in="Run `codex login` on that computer",
+        settings=("CODEX_HOME",),
+        asking_arguments=("-c", 'approval_policy="untrusted"', "-c", 'approvals_reviewer="user"'),
+    ),
+    "claude": Preset(
+        command=("claude-agent-acp",),
+        install="Install it with `npm install -g @agentclientprotocol/claude-agent-acp`",
+        sign_in="Run `claude auth login` on that computer, or add ANTHROPIC_API_KEY to the runtime's `env`",
+        settings=("CLAUDE_CONFIG_DIR",),
+        asking_mode="default",
+    ),
+    "opencode": Preset(
+        command=("opencode", "acp"),
+        install="Install it with `npm install -g opencode-ai`",
+        sign_in="Run `opencode auth login` on that computer",
+        settings=("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"),
+        asking_variables={"OPENCODE_PERMISSION": '{"*": "ask"}'},
+    ),
+    "gemini": Preset(
+        command=("gemini", "--acp"),
+        install="Install it with `npm install -g @google/gemini-cli`",
+        sign_in="Run `gemini` on that computer and sign in, or add GEMINI_API_KEY to the runtime's `env`",
+        settings=("GEMINI_CLI_HOME",),
+        asking_arguments=("--approval-mode", "default"),
+    ),
+}

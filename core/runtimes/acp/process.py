@@ -1,0 +1,133 @@
+"""A coding agent's process, as a transport for the SDK. The SDK's own has no bounds, and ends only its child."""
+
+import asyncio
+import json
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from acp.schema import SessionNotification
+
+KEEPER = str(Path(__file__).with_name("keeper.py"))
+LINE_BYTES = 64 * 2**20  # an agent may echo a whole attachment, in base64
+OUTPUT_BYTES = 2**30
+MESSAGES = 1_000_000
+GARBAGE_LINES = 1000  # in a row: a banner, or an update of a kind newer than the SDK, does no harm
+TAIL_BYTES = 8000
+EXIT_SECONDS = 10
+
+
+class AgentProcess:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._process = process
+        self._input, self._output, self._errors = process.stdin, process.stdout, process.stderr
+        self._bytes = self._messages = 0
+        self._tail = b""
+        self.heard = time.monotonic()
+        self.fault: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    @classmethod
+    @asynccontextmanager
+    async def start(
+        cls, command: Sequence[str], folder: Path, variables: Mapping[str, str]
+    ) -> AsyncIterator["AgentProcess"]:
+        theirs, ours = os.pipe()
+        with os.fdopen(ours, "wb") as lifeline:
+            with os.fdopen(theirs, "rb"):
+                process = await asyncio.create_subprocess_exec(
+                    *(sys.executable, "-I", "-S", KEEPER, str(theirs), *command),
+                    stdin=asyncio.subprocess.PIPE,
+                    stdout=asyncio.subprocess.PIPE,
+                    stderr=asyncio.subprocess.PIPE,
+                    cwd=folder,
+                    env=variables,
+                    pass_fds=[theirs],
+                    start_new_session=True,
+                    limit=LINE_BYTES,
+                )
+            agent = cls(process)
+            errors = asyncio.create_task(agent._read_errors())
+            try:
+                yield agent
+            finally:
+                lifeline.close()
+                agent._input.close()
+                await agent._wait(errors)
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.returncode
+
+    @property
+    def last_output(self) -> str:
+        """The end of what it printed outside the protocol."""
+        return self._tail.decode(errors="replace").strip()
+
+    def fail(self, cause: str) -> None:
+        if not self.fault.done():
+            self.fault.set_result(cause)
+
+    async def send(self, message: dict[str, Any]) -> None:
+        self._input.write(json.dumps(message).encode() + b"\n")
+        await self._input.drain()
+
+    async def receive(self) -> dict[str, Any] | None:
+        for _ in range(GARBAGE_LINES):
+            await asyncio.sleep(0)  # reading a full buffer never yields, and a flood would starve the bot
+            try:
+                line = await self._output.readline()
+            except ValueError:
+                self.fail(f"flooded its output with a line of more than {LINE_BYTES // 2**20} MiB")
+                return None
+            self._count(line)
+            if not line or self.fault.done():
+                return None
+            if message := _message(line):
+                self.heard = time.monotonic()
+                return message
+            self._tail = (self._tail + line)[-TAIL_BYTES:]
+        self.fail(f"printed {GARBAGE_LINES} lines that are not the Agent Client Protocol")
+        return None
+
+    async def close(self) -> None:
+        self._input.close()
+
+    def _count(self, output: bytes) -> None:
+        self._bytes += len(output)
+        self._messages += 1
+        if self._bytes > OUTPUT_BYTES or self._messages > MESSAGES:
+            self.fail(f"flooded its output with more than {OUTPUT_BYTES // 2**30} GiB or {MESSAGES:,} messages")
+
+    async def _read_errors(self) -> None:
+        while chunk := await self._errors.read(2**16):
+            self._count(chunk)
+            self._tail = (self._tail + chunk)[-TAIL_BYTES:]
+            await asyncio.sleep(0)
+
+    async def _wait(self, errors: asyncio.Task[None]) -> None:
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(EXIT_SECONDS):
+                    while await self._output.read(2**20):  # asyncio reports the exit only once the pipes are empty
+                        pass
+                    await errors
+                    await self._process.wait()
+        finally:
+            errors.cancel()
+
+
+def _message(line: bytes) -> dict[str, Any] | None:
+    try:
+        message = json.loads(line)
+        if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
+            return None
+        if message.get("method") == "session/update":
+            SessionNotification.model_validate(message.get("params"))  # or the SDK logs a traceback for each
+    except (ValueError, RecursionError):
+        return None
+    return message

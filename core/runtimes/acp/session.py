@@ -1,0 +1,171 @@
+"""One start of a coding agent: the protocol's handshake, one conversation, and the causes of failure."""
+
+import asyncio
+import json
+import re
+import shutil
+import time
+from collections.abc import AsyncIterator, Awaitable, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import TypeVar, cast
+
+import acp
+from acp import schema
+from pydantic import ValidationError
+
+from core.config import AcpConfig
+from core.runtimes.acp.environment import Environment
+from core.runtimes.acp.presets import CUSTOM, PRESETS, Preset
+from core.runtimes.acp.process import AgentProcess
+from core.runtimes.acp.turn import Turn
+from core.runtimes.protocol import Link, RunFailure
+
+AUTH_REQUIRED = acp.RequestError.auth_required().code
+CANCEL_SECONDS = 1
+REPLAY_SECONDS = 0.5
+CAUSE_CHARS = 600
+COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+
+T = TypeVar("T")
+
+
+class SignedOut(RunFailure):
+    pass
+
+
+class _Fault(Exception):
+    """Completes the sentence "The coding agent ..."."""
+
+
+class Session:
+    def __init__(self, process: AgentProcess, turn: Turn, preset: Preset, folder: Path, silence_seconds: float) -> None:
+        self.turn = turn
+        self._process, self._preset, self._silence_seconds = process, preset, silence_seconds
+        self._folder = str(folder)
+        self._capabilities = schema.AgentCapabilities()
+        # The SDK answers "method not found" for the rest of a client, none of which is advertised.
+        self.agent = acp.connect_to_agent(cast(acp.Client, turn), process)
+
+    async def greet(self) -> None:
+        hello = await self._reply(self.agent.initialize(protocol_version=acp.PROTOCOL_VERSION))
+        if hello.protocol_version != acp.PROTOCOL_VERSION:
+            raise _Fault(f"speaks version {hello.protocol_version} of the protocol, not {acp.PROTOCOL_VERSION}")
+        self._capabilities = hello.agent_capabilities or self._capabilities
+
+    async def begin(self) -> str:
+        return (await self._reply(self.agent.new_session(cwd=self._folder, mcp_servers=[]))).session_id
+
+    async def check_sign_in(self) -> None:
+        await self.begin()
+        if self.turn.signed_out:
+            raise acp.RequestError.auth_required()
+
+    async def resume(self, session_id: str) -> None:
+        abilities = self._capabilities.session_capabilities
+        if abilities and abilities.resume is not None:
+            await self._reply(self.agent.resume_session(session_id=session_id, cwd=self._folder, mcp_servers=[]))
+        else:
+            await self._reply(self.agent.load_session(session_id=session_id, cwd=self._folder, mcp_servers=[]))
+            await self._reply(self._end_of_replay())
+
+    @property
+    def can_resume(self) -> bool:
+        abilities = self._capabilities.session_capabilities
+        return bool(self._capabilities.load_session or (abilities and abilities.resume is not None))
+
+    async def prompt(self, session_id: str, text: str) -> str:
+        if mode := self._preset.asking_mode:
+            await self._reply(self.agent.set_session_mode(session_id=session_id, mode_id=mode))
+        self.turn.session_id = session_id
+        reply = asyncio.create_task(self._prompt(session_id, text))
+        try:
+            return self.turn.answer(await self._reply(asyncio.shield(reply)))
+        except asyncio.CancelledError:
+            # A moment to end its tools and report its usage; then it is ended whatever it does.
+            self.turn.stopped = True
+            with suppress(Exception):
+                async with asyncio.timeout(CANCEL_SECONDS):
+                    await self.agent.cancel(session_id=session_id)
+                    await reply
+            raise
+        finally:
+            _abandon(reply)
+
+    async def _prompt(self, session_id: str, text: str) -> str:
+        block = schema.TextContentBlock(type="text", text=text)
+        response = await self.agent.prompt(session_id=session_id, prompt=[block])
+        self.turn.count(response.usage)
+        return response.stop_reason
+
+    async def _end_of_replay(self) -> None:
+        """An agent may go on replaying after it has answered `session/load`, and nothing marks the end."""
+        heard = None
+        while heard != self._process.heard:
+            heard = self._process.heard
+            await asyncio.sleep(REPLAY_SECONDS)
+
+    async def _reply(self, request: Awaitable[T]) -> T:
+        reply, fault = asyncio.ensure_future(request), self._process.fault
+        try:
+            while not (reply.done() or fault.done()):
+                silent = 0 if self.turn.asking.locked() else time.monotonic() - self._process.heard
+                if silent >= self._silence_seconds:
+                    raise _Fault(f"was silent for {self._silence_seconds:g} seconds, the runtime's `silence_seconds`")
+                await asyncio.wait(
+                    (reply, fault), timeout=self._silence_seconds - silent, return_when=asyncio.FIRST_COMPLETED
+                )
+            if fault.done():
+                raise _Fault(fault.result())
+            return reply.result()
+        finally:
+            _abandon(reply)
+
+
+class CodingAgent:
+    def __init__(self, config: AcpConfig, environ: Mapping[str, str]) -> None:
+        self._config = config
+        self._preset = PRESETS[config.preset] if config.preset else CUSTOM
+        self._environment = Environment(environ, (*config.env, *self._preset.settings))
+
+    def command(self) -> list[str]:
+        name, *arguments = self._config.command or self._preset.command
+        found = shutil.which(Path(name).expanduser() if name.startswith("~/") else name, path=self._path())
+        if not found:
+            raise RunFailure(f"`{name}` was not found on the runtime's computer. {self._preset.install}.")
+        return [str(Path(found).absolute()), *arguments, *self._preset.asking_arguments]
+
+    @asynccontextmanager
+    async def start(self, folder: Path, link: Link, cost_before: float = 0) -> AsyncIterator[Session]:
+        """Whatever the agent does wrong leaves this block as a RunFailure, once its processes have ended."""
+        variables = {**self._environment.variables, **self._preset.asking_variables}
+        try:
+            async with AgentProcess.start(self.command(), folder, variables) as process:
+                turn = Turn(link, process, self._environment.hide, cost_before)
+                session = Session(process, turn, self._preset, folder, self._config.silence_seconds)
+                async with session.agent:
+                    await session.greet()
+                    yield session
+        except acp.RequestError as error:
+            said = self._quote(f"{error} {json.dumps(error.data, ensure_ascii=False) if error.data else ''}")
+            if error.code == AUTH_REQUIRED:
+                raise SignedOut(f"The coding agent is not signed in. {self._preset.sign_in}.{said}") from None
+            raise RunFailure(f"The coding agent reported an error.{said}") from None
+        except ValidationError:
+            raise RunFailure("The coding agent gave a reply that is not the Agent Client Protocol.") from None
+        except (_Fault, ConnectionError) as error:
+            cause = error if isinstance(error, _Fault) else f"ended unexpectedly, with exit code {process.exit_code}"
+            raise RunFailure(f"The coding agent {cause}.{self._quote(process.last_output)}") from None
+
+    def _path(self) -> str:
+        return self._environment.variables.get("PATH", "")
+
+    def _quote(self, output: str) -> str:
+        output = self._environment.hide(COLOURS.sub("", output))
+        output = "".join(letter for letter in output if letter.isprintable() or letter == "\n").strip()
+        return f" It said: {output[-CAUSE_CHARS:]}" if output else ""
+
+
+def _abandon(future: asyncio.Future[T]) -> None:
+    future.cancel()
+    future.add_done_callback(lambda done: done.cancelled() or done.exception())  # or asyncio logs it as unseen

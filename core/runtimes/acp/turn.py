@@ -1,0 +1,137 @@
+"""Beckon's side of one prompt: turns the agent's updates into progress, usage, approvals and an answer."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from acp import schema
+
+from core import limits
+from core.runtimes.acp import tool_calls
+from core.runtimes.acp.process import AgentProcess
+from core.runtimes.protocol import Link, PlanItem, Progress, RunFailure, Usage
+
+WORDS_CHARS = 500
+TITLE_CHARS = 300
+CUT_SHORT = {
+    "max_tokens": "reached its model's limit of tokens",
+    "max_turn_requests": "reached its limit of steps",
+    "refusal": "was refused by its model",
+    "cancelled": "cancelled its own work",
+}
+
+
+class Turn:
+    def __init__(self, link: Link, process: AgentProcess, hide: Callable[[str], str], cost_before: float) -> None:
+        self._link, self._process, self._hide = link, process, hide
+        self._cost_before = self.total_cost = cost_before
+        self._progress = Progress()
+        self._usage = Usage()
+        self._calls: dict[str, schema.ToolCallUpdate] = {}
+        self._message = ""
+        self._message_id: str | None = None
+        self._message_ended = False
+        self._denied: str | None = None
+        self.asking = asyncio.Lock()
+        self.session_id: str | None = None  # set with the prompt: what comes earlier is replayed history
+        self.stopped = False
+        self.signed_out = False
+
+    async def ext_notification(self, method: str, params: dict[str, Any]) -> None:
+        """Claude opens a conversation even when it is signed out, and says so only in this way."""
+        match method, params:
+            case "auth/status_update", {"authStatus": {"kind": kind}}:
+                self.signed_out = kind == "none"
+
+    async def session_update(self, session_id: str, update: object, **_: Any) -> None:
+        if session_id != self.session_id:
+            return
+        match update:
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                self._say(text, update.message_id)
+            case schema.ToolCallStart() | schema.ToolCallProgress():
+                self._track(update)
+            case schema.AgentPlanUpdate(entries=entries):
+                self._message_ended = True
+                self._show(plan=tuple(PlanItem(self._line(entry.content), entry.status) for entry in entries))
+            case schema.UsageUpdate(cost=schema.Cost(amount=total, currency="USD")):
+                if total < self._cost_before:  # this agent counts from zero in each process
+                    self._cost_before = 0
+                self.total_cost = total
+                self._use(cost_usd=round(total - self._cost_before, 8))
+
+    async def request_permission(
+        self, session_id: str, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: Any
+    ) -> schema.RequestPermissionResponse:
+        call = self._track(tool_call)
+        title = self._line(call.title or "Use a tool")
+        async with self.asking:
+            try:
+                detail = self._hide(await asyncio.to_thread(tool_calls.detail, call) or call.title or "")
+                allowed = not self.stopped and await self._link.ask(title, detail)
+            finally:
+                self._process.heard = time.monotonic()
+        self._denied = None if allowed else title
+        # "Always" would outlast the run, in the user's own settings, so it is never chosen.
+        kind = "allow_once" if allowed else "reject_once"
+        for option in options:
+            if option.kind == kind:
+                chosen = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
+                return schema.RequestPermissionResponse(outcome=chosen)
+        if allowed:
+            self._process.fail("offered no way to allow a tool just once")
+        return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+
+    def count(self, usage: schema.Usage | None) -> None:
+        if usage:
+            cached = (usage.cached_read_tokens or 0) + (usage.cached_write_tokens or 0)
+            self._use(input_tokens=usage.input_tokens + cached, output_tokens=usage.output_tokens)
+
+    def answer(self, stop_reason: str) -> str:
+        text = self._hide(self._message).strip()
+        if self._denied and (stop_reason == "cancelled" or self._message_ended or not text):
+            return f"{text}\n\nI stopped, because this was denied: {self._denied}".strip()
+        if stop_reason not in CUT_SHORT:
+            return text
+        if not text:
+            raise RunFailure(f"The coding agent {CUT_SHORT[stop_reason]} before it answered.")
+        return f"{text}\n\n(Cut short: the coding agent {CUT_SHORT[stop_reason]}.)"
+
+    def _say(self, text: str, message_id: str | None) -> None:
+        if self._message_ended or message_id != self._message_id:
+            if not text.strip():
+                return
+            if self._message:
+                self._link.step(f"Said: {self._hide(self._message).strip()}")
+            self._message, self._message_id, self._message_ended = "", message_id, False
+        self._message += text
+        if len(self._message) > limits.ANSWER_CHARS:
+            self._process.fail(f"flooded its output with a message of more than {limits.ANSWER_CHARS:,} characters")
+        self._show(words=self._hide(self._message[-2 * WORDS_CHARS :])[-WORDS_CHARS:])
+
+    def _track(self, update: schema.ToolCallStart | schema.ToolCallUpdate) -> schema.ToolCallUpdate:
+        """An update or a request carries only the fields of the call that changed."""
+        before = self._calls.pop(update.tool_call_id, None) or schema.ToolCallUpdate(tool_call_id=update.tool_call_id)
+        changes = {name: value for name in ("title", "content", "raw_input") if (value := getattr(update, name))}
+        call = before.model_copy(update=changes)
+        if call.title and not before.title:
+            self._message_ended = True
+        if update.status not in ("completed", "failed"):
+            self._calls[call.tool_call_id] = call
+        if call.title and call.title != before.title:
+            self._link.step(self._line(call.title))
+            self._show(step=self._line(call.title))
+        return call
+
+    def _line(self, text: str) -> str:
+        return " ".join(self._hide(text).split())[:TITLE_CHARS]
+
+    def _show(self, **changes: Any) -> None:
+        self._progress = replace(self._progress, **changes)
+        self._link.progress(self._progress)
+
+    def _use(self, **changes: Any) -> None:
+        self._usage = replace(self._usage, **changes)
+        self._link.used(self._usage)
