@@ -127,7 +127,7 @@ class Page:
             raise web.HTTPBadRequest(text="The request must be a JSON object.")
         try:
             person = self._sandbox.person(request.query.get("person", ""))
-            actions = page_actions.Actions(self._workspace, self._guide, person)
+            actions = page_actions.Actions(self._sandbox, self._guide, person)
             return web.json_response(await getattr(actions, name)(**details))
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())

@@ -8,10 +8,10 @@ from bot.sandbox import elements
 from bot.sandbox.page_guide import Guide
 from bot.sandbox.person import Person
 from bot.sandbox.records import Json, Refused
-from bot.sandbox.workspace import Workspace
+from bot.sandbox.server import Sandbox
 
 NAMES = frozenset(
-    {"send", "edit", "delete", "shortcut", "use", "type", "options", "submit", "close", "open_home", "switch"}
+    {"send", "edit", "delete", "shortcut", "use", "press_enter", "options", "submit", "close", "open_home", "switch"}
 )
 
 
@@ -30,8 +30,9 @@ class Field(BaseModel):
 
 
 class Actions:
-    def __init__(self, workspace: Workspace, guide: Guide, person: Person) -> None:
-        self._workspace = workspace
+    def __init__(self, sandbox: Sandbox, guide: Guide, person: Person) -> None:
+        self._workspace = sandbox.workspace
+        self._interactions = sandbox.interactions
         self._guide = guide
         self._person = person
 
@@ -67,15 +68,15 @@ class Actions:
         await self._person.click(surface, field.action_id, value, block_id=field.block_id if current else None)
 
     @validate_call
-    async def type(self, field: Field, value: str) -> None:
-        """Typing that the app has not asked to hear of. It is in the view's state from now on."""
+    async def press_enter(self, field: Field, value: str) -> None:
         surface = self._surface(field)
         _, element = elements.find(surface, field.action_id, value, field.block_id)
         entry = elements.enter(element, value, {}, self._workspace)
-        if surface["type"] != "message":
-            surface["state"] = elements.state_of(surface, (field.block_id, field.action_id, entry))
-            self._person.errors.pop(field.block_id, None)
-            self._workspace.changed()
+        state = elements.state_of(surface, (field.block_id, field.action_id, entry))
+        action = entry | {"action_id": field.action_id, "block_id": field.block_id}
+        await self._interactions.act(
+            self._person.user, surface, action | {"action_ts": self._workspace.new_ts()}, state
+        )
 
     @validate_call
     async def options(self, field: Field, query: str) -> list[Json]:

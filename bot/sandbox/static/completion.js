@@ -22,7 +22,10 @@ export function completions(beforeCaret, { commands }) {
 function mentions() {
   const { people, groups, guide } = state.snapshot;
   const extra = guide.handles.map(([handle, description]) => ({ handle, description }));
-  const members = people.filter((each) => !each.deleted).map(({ handle, name, role }) => ({ handle, description: role ? `${name} · ${role}` : name }));
+  const members = people
+    .filter((each) => !each.deleted)
+    .sort((one, other) => one.bot - other.bot)
+    .map(({ handle, name, role }) => ({ handle, description: role ? `${name} · ${role}` : name }));
   const byHandle = Map.groupBy([...extra, ...groups, ...members, ...BROADCASTS], ({ handle }) => `@${handle}`);
   return [...byHandle].map(([label, [{ description }]]) => ({ label, description }));
 }

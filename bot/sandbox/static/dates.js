@@ -1,7 +1,13 @@
 // Times in the reader's own zone and language, including Slack's <!date> formats.
 
 const DAY_MS = 86_400_000;
-const DATE_STYLES = { date: "long", date_short: "medium", date_long: "full" };
+const formatter = (options) => new Intl.DateTimeFormat(undefined, options);
+const TIMES = new Map([["time", formatter({ timeStyle: "short" })], ["time_secs", formatter({ timeStyle: "medium" })]]);
+const DATES = new Map([
+  ["date", formatter({ dateStyle: "long" })],
+  ["date_short", formatter({ dateStyle: "medium" })],
+  ["date_long", formatter({ dateStyle: "full" })],
+]);
 const UNITS = [["day", 86_400], ["hour", 3_600], ["minute", 60], ["second", 1]];
 const relative = new Intl.RelativeTimeFormat(undefined, { numeric: "auto" });
 
@@ -14,15 +20,14 @@ export function formatDate(seconds, format) {
 }
 
 function fill(date, token) {
-  if (token === "time") return date.toLocaleTimeString([], { timeStyle: "short" });
-  if (token === "time_secs") return date.toLocaleTimeString([], { timeStyle: "medium" });
+  if (TIMES.has(token)) return TIMES.get(token).format(date);
   if (token === "date_num") return date.toLocaleDateString("sv");
   if (token === "ago") return ago(date);
-  const dateStyle = DATE_STYLES[token.replace(/_pretty$/, "")];
-  if (!dateStyle) return null;
+  const style = DATES.get(token.replace(/_pretty$/, ""));
+  if (!style) return null;
   const days = Math.round((new Date(date).setHours(0, 0, 0, 0) - new Date().setHours(0, 0, 0, 0)) / DAY_MS);
   if (token.endsWith("_pretty") && Math.abs(days) <= 1) return relative.format(days, "day");
-  return date.toLocaleDateString([], { dateStyle });
+  return style.format(date);
 }
 
 function ago(date) {

@@ -49,6 +49,7 @@ function update(node, child, mounts) {
     if (node.data !== String(child)) node.data = child;
     return;
   }
+  if (described.get(node) === child) return;
   const before = described.get(node)?.props ?? {};
   described.set(node, child);
   patchChildren(node, child.children, mounts);

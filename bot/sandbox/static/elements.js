@@ -5,7 +5,7 @@ import { icon, iconButton } from "./icons.js";
 import { isSafeUrl } from "./inline.js";
 import { confirmation, menu, pick } from "./popups.js";
 import { change, personById, state } from "./state.js";
-import { plain, text } from "./text.js";
+import { plain, richAsTyped, text } from "./text.js";
 
 const ELEMENTS = {
   button,
@@ -13,6 +13,10 @@ const ELEMENTS = {
   checkboxes: choices,
   radio_buttons: choices,
   plain_text_input: textInput,
+  rich_text_input: textInput,
+  number_input: textInput,
+  url_text_input: textInput,
+  email_text_input: textInput,
   static_select: select,
   multi_static_select: select,
   external_select: select,
@@ -65,25 +69,25 @@ function overflow(field) {
 }
 
 function textInput(field) {
-  const { multiline, placeholder, max_length, focus_on_load, dispatch_action_config } = field.element;
+  const { type, multiline, placeholder, max_length, focus_on_load, dispatch_action_config } = field.element;
   const triggers = field.dispatches ? (dispatch_action_config?.trigger_actions_on ?? ["on_enter_pressed"]) : [];
-  return h(multiline ? "textarea" : "input", {
+  return h(multiline || type === "rich_text_input" ? "textarea" : "input", {
     ...labelling(field),
     key: field.id,
     class: "input",
     placeholder: plain(placeholder),
     maxlength: max_length,
     autocomplete: "off",
-    value: field.value ?? "",
+    value: field.value?.elements ? richAsTyped(field.value) : (field.value ?? ""),
     mounted: (input) => focus_on_load && input.focus(),
     oninput: ({ target }) => {
       field.set(target.value);
-      field.type(target.value, { dispatch: triggers.includes("on_character_entered") });
+      field.type(target.value);
     },
     onkeydown: (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing || !triggers.includes("on_enter_pressed")) return;
       event.preventDefault();
-      field.use(event.target.value);
+      field.pressEnter(event.target.value);
     },
   });
 }

@@ -71,7 +71,8 @@ export function asTyped(text) {
     if (sigil === "@") return `@${personById(id)?.handle ?? id}`;
     if (sigil === "#") return `#${channelById(id)?.name ?? label}`;
     if (sigil === "!") return `@${state.snapshot.groups.find((group) => id === `subteam^${group.id}`)?.handle ?? id}`;
-    return label ?? target;
+    if (!label) return target;
+    return ["", "http://", "mailto:"].some((scheme) => scheme + label === target) ? label : `[${label}](${target})`;
   };
   return unescaped(text.replace(/<([^<>|]+)(?:\|([^<>]*))?>/g, typed));
 }

@@ -15,6 +15,7 @@ import { mrkdwn } from "./text.js";
 const HUES = 6;
 const MAX_FACES = 4;
 const NOTICE = /^(channel_|tombstone)/;
+const descriptions = new WeakMap();
 
 function authorName(message) {
   if (message.subtype === "tombstone") return "Deleted";
@@ -37,6 +38,17 @@ export function avatar(message) {
 
 /** `pane` is "channel" or "thread": a thread's root is in both. */
 export function message(each, pane) {
+  // Every keystroke redraws the page. A message without fields stays the same until the next snapshot.
+  if (state.editing || each.blocks.some(hasFields)) return describe(each, pane);
+  if (!descriptions.has(each)) descriptions.set(each, {});
+  return (descriptions.get(each)[`${pane} ${each.ts === state.place.ts}`] ??= describe(each, pane));
+}
+
+function hasFields(block) {
+  return block.type === "actions" || block.element || block.accessory;
+}
+
+function describe(each, pane) {
   const { ts, channel, is_ephemeral } = each;
   const name = authorName(each);
   const editing = state.editing === `${pane}-${ts}`;

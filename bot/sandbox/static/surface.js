@@ -5,9 +5,6 @@ import { ask, perform } from "./server.js";
 import { change } from "./state.js";
 import { plain } from "./text.js";
 
-const STATE_NAMES = ["value", "selected_option", "selected_options", "selected_user", "selected_users"];
-const INITIAL_NAMES = ["initial_value", "initial_option", "initial_options", "initial_user", "initial_users"];
-
 const entered = new Map();
 const drawn = new Set();
 
@@ -34,19 +31,20 @@ function field(source, errors, block, element) {
     optional: block.optional,
     error: errors[block_id],
     dispatches: block.type !== "input" || block.dispatch_action,
-    value: entered.has(id) ? entered.get(id) : stored ? first(stored, STATE_NAMES) : first(element, INITIAL_NAMES),
+    value: entered.has(id) ? entered.get(id) : stored ? named(stored, /^selected_|value$/) : named(element, /^initial_/),
     set(value) {
       entered.set(id, value);
       change();
     },
     use: (value) => perform("use", { field: address, value: bare(value) }),
-    type: (value, { dispatch }) => perform(dispatch ? "use" : "type", { field: address, value }, { replaces: id }),
+    type: (value) => perform("use", { field: address, value }, { replaces: id }),
+    pressEnter: (value) => perform("press_enter", { field: address, value }),
     suggest: async (query) => ({ options: await ask("options", { field: address, query }) }),
   };
 }
 
-function first(object, names) {
-  return object[names.find((name) => name in object)];
+function named(object, pattern) {
+  return object[Object.keys(object).find((name) => pattern.test(name))];
 }
 
 /** The sandbox knows an option by its value. */

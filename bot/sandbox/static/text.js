@@ -111,6 +111,25 @@ function richLeaf(node) {
   }
 }
 
+/** Rich text as one would type it into a rich text input, which is a plain box here. */
+export function richAsTyped(node) {
+  const inside = node.elements?.map(richAsTyped);
+  if (node.type === "rich_text_preformatted") return `\`\`\`${inside.join("")}\`\`\``;
+  if (node.type === "rich_text_quote") return `${inside.join("").replace(/^/gm, "> ")}\n`;
+  if (inside) return inside.join(node.type === "rich_text_list" ? "\n" : "");
+  const tokens = {
+    user: `<@${node.user_id}>`,
+    usergroup: `<!subteam^${node.usergroup_id}>`,
+    channel: `<#${node.channel_id}>`,
+    broadcast: `<!${node.range}>`,
+    link: `<${node.url}|${node.text ?? node.url}>`,
+    emoji: `:${node.name}:`,
+  };
+  const typed = tokens[node.type] ? inline.asTyped(tokens[node.type]) : node.text;
+  const marks = { code: "`", bold: "*", italic: "_", strike: "~" };
+  return Object.entries(marks).reduce((inner, [style, mark]) => (node.style?.[style] ? mark + inner + mark : inner), typed);
+}
+
 function prose(source) {
   const parts = source.replace(/^\[[ x]\] /, (box) => TASK_BOXES[box]).split(new RegExp(`(${BARE_URL})`));
   return parts.map((part, index) => (index % 2 ? inline.link(part, part) : inline.withEmoji(part)));
