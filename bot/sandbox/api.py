@@ -83,7 +83,7 @@ class WebApi:
         else:
             self._record(call)
             fault = self._faults.for_call(call.method, METHODS[call.method].tier, call.args.get("channel", ""))
-            call.error = fault.error
+            call.error = fault.outcome
             return await wire.answer(request, fault, lambda: self._run(call))
         finally:
             self.in_flight -= 1

@@ -26,6 +26,11 @@ class Fault:
     error: str | None = None
     retry_after: int | None = None
 
+    @property
+    def outcome(self) -> str | None:
+        """How the call fails in the app's eyes, if it does."""
+        return self.error or ("dropped" if self.drop else None if self.status == 200 else f"http_{self.status}")
+
 
 @dataclass
 class Chances:

@@ -5,6 +5,7 @@ import json
 import random
 import secrets
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -48,10 +49,11 @@ class Sockets:
 
     async def connected(self, count: int = 1, *, timeout: float = 30) -> None:
         """Waits until that many working sockets are open."""
-        async with asyncio.timeout(timeout):
-            while sum(not link.silent for link in self._links) < count:
-                self._joined.clear()
-                await self._joined.wait()
+        await self._until(lambda: sum(not link.silent for link in self._links) >= count, timeout)
+
+    async def reopened(self, after: int, *, timeout: float = 30) -> None:
+        """Waits until `opened` has grown past `after`."""
+        await self._until(lambda: self.opened > after, timeout)
 
     async def disconnect(self, reason: str = "refresh_requested") -> None:
         """Sends the frame on every socket. After a "warning" they stay open; for other reasons they close."""
@@ -80,10 +82,10 @@ class Sockets:
         if not self._links:
             return None
         link, id = self._chance.choice(self._links), str(uuid.uuid4())
-        ack = link.awaited[id] = asyncio.get_running_loop().create_future()
+        link.awaited[id] = asyncio.get_running_loop().create_future()
         try:
             await link.send({"envelope_id": id, **envelope})
-            return await ack
+            return await link.awaited[id]
         finally:
             del link.awaited[id]
 
@@ -108,6 +110,12 @@ class Sockets:
                 if not ack.done():
                     ack.set_result(None)
         return link.socket
+
+    async def _until(self, condition: Callable[[], bool], timeout: float) -> None:
+        async with asyncio.timeout(timeout):
+            while not condition():
+                self._joined.clear()
+                await self._joined.wait()
 
     def _release(self) -> list[Link]:
         links, self._links = self._links, []

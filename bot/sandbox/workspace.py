@@ -133,7 +133,7 @@ class Workspace:
         ts = self.new_ts()
         message = channel.messages[ts] = {"type": "message", "text": "", **fields, "ts": ts, "channel": channel.id}
         if parent := channel.messages.get(thread_ts or ""):
-            self._add_reply(channel, channel.messages[parent.get("thread_ts", parent["ts"])], message)
+            self._add_reply(channel, channel.messages[parent.get("thread_ts") or parent["ts"]], message)
         if not parent or message.get("subtype") == "thread_broadcast":
             channel.timeline.append(ts)
         self.notified += notified_by(message, self.groups.values())
@@ -166,7 +166,7 @@ class Workspace:
             content = without(message, "type", "ts", "channel", "thread_ts", "reply_count", "latest_reply")
             self.change(message, tombstone | {"hidden": True}, remove=content)
             return
-        root = channel.messages[message.get("thread_ts", ts)]
+        root = channel.messages[message.get("thread_ts") or ts]
         del channel.messages[ts]
         if root["ts"] == ts or message.get("subtype") == "thread_broadcast":
             channel.timeline.remove(ts)

@@ -1,12 +1,10 @@
-def button(action_id):
-    element = {"type": "button", "action_id": action_id, "value": "7", "text": {"type": "plain_text", "text": "Go"}}
-    return [{"type": "actions", "elements": [element]}]
+from tests.sandbox.shorthand import actions, button
 
 
 async def test_a_message_a_command_and_a_click_reach_bolt_and_its_answers_come_back(slack, bolt, ada):
     @bolt.command("/beckon")
     async def offer(ack, command):
-        await ack(text=command["text"], blocks=button("go"))
+        await ack(text=command["text"], blocks=[actions(button("go", value="7"))])
 
     @bolt.action("go")
     async def go(ack, action, respond, client):
