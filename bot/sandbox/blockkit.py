@@ -1,8 +1,6 @@
 """Block Kit's shapes and limits. What passes comes back as Slack stores it, with its missing ids filled in."""
 
-import copy
 import json
-from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -163,7 +161,7 @@ def suggested(ack: Json) -> list[Json]:
 
 
 def _stored(given: list[Json], path: str, new_id: Callable[[str], str]) -> list[Json]:
-    blocks = copy.deepcopy(given)
+    blocks: list[Json] = json.loads(json.dumps(given))  # a faster deep copy; the recorded call keeps the original
     _distinct((block.setdefault("block_id", new_id("b")) for block in blocks), "block_id", path)
     for index, block in enumerate(blocks):
         here, elements = f"{path}/{index}", [element for _, element in interactive([block])]
@@ -193,5 +191,8 @@ def _check_choices(element: Json, path: str) -> None:
 
 
 def _distinct(values: Iterable[str], name: str, path: str) -> None:
-    if repeated := [value for value, count in Counter(values).items() if count > 1]:
-        raise Misshapen(f"{name} {repeated[0]} is used twice", path)
+    seen = set()
+    for value in values:
+        if value in seen:
+            raise Misshapen(f"{name} {value} is used twice", path)
+        seen.add(value)

@@ -137,7 +137,7 @@ def _names(sigil: str, ahead: str, workspace: Workspace, labelled: bool) -> Iter
             token = f"<!subteam^{group.id}|@{group.handle}>"
             yield group.handle, (token, {"type": "usergroup", "usergroup_id": group.id})
     for user in workspace.users.values():
-        if not user.deleted and ahead.startswith(user.name[:1].lower()):
+        if user.name[:1].lower() == ahead[0] and not user.deleted:
             token = f"<@{user.id}|{user.handle}>" if labelled else f"<@{user.id}>"
             for name in (user.name, user.handle):
                 yield name, (token, {"type": "user", "user_id": user.id})

@@ -33,17 +33,17 @@ def _bare(text: str, groups: Iterable[Group]) -> Iterator[Target]:
 
 def _inside(node: Any, groups: Iterable[Group]) -> Iterator[Target]:
     match node:
-        case {"type": "mrkdwn", "text": text}:
+        case {"type": "mrkdwn", "text": str(text)}:
             yield from _tokens(text)
             if not node.get("verbatim"):
                 yield from _bare(text, groups)
-        case {"type": "markdown", "text": text}:
+        case {"type": "markdown", "text": str(text)}:
             yield from _tokens(MARKDOWN_CODE.sub(" ", text))
-        case {"type": "user", "user_id": id}:
+        case {"type": "user", "user_id": str(id)}:
             yield "person", id
-        case {"type": "usergroup", "usergroup_id": id}:
+        case {"type": "usergroup", "usergroup_id": str(id)}:
             yield "group", id
-        case {"type": "broadcast", "range": reach}:
+        case {"type": "broadcast", "range": str(reach)}:
             yield "broadcast", reach
         case dict() | list():
             for child in node.values() if isinstance(node, dict) else node:

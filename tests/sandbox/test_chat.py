@@ -141,3 +141,9 @@ async def test_misshapen_blocks_are_refused_with_the_cause(client, blocks, cause
 async def test_markdown_is_summed_over_the_message(client):
     with refused("msg_blocks_too_long"):
         await client.chat_postMessage(channel="C1", text="x", blocks=[{"type": "markdown", "text": "x" * 6001}] * 2)
+
+
+@pytest.mark.parametrize("odd", [{"type": "mrkdwn", "text": 1}, {"type": "user", "user_id": {}}])
+async def test_an_odd_attachment_is_posted_and_notifies_nobody(slack, client, odd):
+    await client.chat_postMessage(channel="C1", text="x", attachments=[{"fallback": "x", **odd}])
+    assert (len(slack.workspace.channel("C1").messages), slack.workspace.notified) == (1, [])
