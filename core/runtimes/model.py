@@ -137,7 +137,8 @@ class ModelRuntime:
         _ = openai.chat.completions  # imported on first use
         # OpenAI and Azure want max_completion_tokens; Ollama and others read only max_tokens.
         profile = OpenAIModelProfile(
-            openai_chat_supports_max_completion_tokens=self._host.endswith((".openai.com", ".azure.com"))
+            openai_chat_supports_max_completion_tokens=self._host.endswith((".openai.com", ".azure.com")),
+            openai_chat_streaming_requires_finish_reason=True,
         )
         return OpenAIChatModel(self._config.model, provider=OpenAIProvider(openai_client=openai), profile=profile), http
 
@@ -179,6 +180,8 @@ class ModelRuntime:
             raise self._explain(error) from None
 
         text = (response.text or "").strip()
+        if self._config.provider == "anthropic" and not response.finish_reason and length <= limits.ANSWER_CHARS:
+            raise RunFailure(f"{self._host} broke off before the answer was complete. Try again.")
         if response.finish_reason == "content_filter":
             raise RunFailure("The model's provider declined to answer this. Rephrase the request.")
         if response.finish_reason == "length":

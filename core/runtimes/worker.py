@@ -38,6 +38,7 @@ HEARTBEAT_SECONDS = 4.0
 FAREWELL_SECONDS = 5.0  # how long a stopping worker waits for a desk that does not answer
 STEPS_PER_RUN = 1000
 STEP_CHARS = 500
+DETAIL_CHARS = 100_000
 
 
 def _log_fault(what: str, error: BaseException) -> None:
@@ -79,7 +80,9 @@ class _Run:
         self._steps.append(title[:STEP_CHARS])
 
     async def ask(self, title: str, detail: str) -> bool:
-        request = ToolRequest(str(next(self._request_ids)), title, detail)
+        if len(detail) > DETAIL_CHARS:
+            detail = f"{detail[:DETAIL_CHARS]}\n… and {len(detail) - DETAIL_CHARS:,} more characters"
+        request = ToolRequest(str(next(self._request_ids)), title[:STEP_CHARS], detail)
         verdict: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._requests[request.id] = request, verdict
         self._wake()
@@ -130,6 +133,7 @@ class Worker:
         self._id = secrets.token_hex(8)
         self._runs: dict[_Run, asyncio.Task[None]] = {}  # each with the task that hands in its result
         self._conversations: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._executing: set[asyncio.Task[Answer]] = set()
         self._wake = asyncio.Event()
         self._checking_in = asyncio.Lock()
         self._lease: asyncio.TimerHandle | None = None
@@ -152,7 +156,7 @@ class Worker:
                 self._wake.clear()
                 began = loop.time()
                 orders = await self._check_in(heartbeat=began >= heartbeat_at)
-                if began >= heartbeat_at:
+                if not began < heartbeat_at < began + self._heartbeat_seconds:  # due, or the lease got shorter
                     heartbeat_at = began + self._heartbeat_seconds
                 if orders and (watch is None or watch.done() or orders.tick != tick):
                     if watch:
@@ -260,10 +264,16 @@ class Worker:
             await asyncio.wait([run.work for run in self._runs])
 
     async def _execute(self, run: _Run) -> Answer:
-        # The desk releases a follow-up as soon as a run is stopped, while its processes may still be ending.
+        # The desk frees a run's conversation and its place once it is stopped, while its processes may still be ending.
         async with self._conversations.setdefault(run.job.conversation, asyncio.Lock()):
+            while self._executing and len(self._executing) >= self._runtime.max_runs:
+                await asyncio.wait(self._executing, return_when=asyncio.FIRST_COMPLETED)
             log.info("Run %d starts on %s", run.job.run_id, self._name)
-            return await self._runtime.run(run.job, run)
+            self._executing.add(run.work)
+            try:
+                return await self._runtime.run(run.job, run)
+            finally:
+                self._executing.remove(run.work)
 
     async def _hand_in(self, run: _Run) -> None:
         await asyncio.wait([run.work])

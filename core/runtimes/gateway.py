@@ -1,0 +1,160 @@
+"""Offers a desk over HTTP to workers on other computers. A worker acts only as its token's runtime."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, TypeVar
+
+from aiohttp import BodyPartReader, MultipartReader, web
+from aiohttp.http_exceptions import HttpProcessingError
+from pydantic import TypeAdapter, ValidationError
+
+from core import limits
+from core.runtimes.protocol import CheckIn, Desk, DeskRefusal, DeskUnreachable, Result, RunFailure
+
+T = TypeVar("T")
+POLL_SECONDS = 10  # well under the idle timeout of a proxy
+JSON_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Finish:
+    """The first part of a multipart body. The contents of the answer's files follow, a part each."""
+
+    worker: str
+    runtime: str
+    result: Result
+
+
+@dataclass(frozen=True)
+class Download:
+    worker: str
+    runtime: str
+    run_id: int
+    attachment_id: str
+
+
+CHECK_IN, FINISH, DOWNLOAD = TypeAdapter(CheckIn), TypeAdapter(Finish), TypeAdapter(Download)
+
+
+def encode(message: Any) -> bytes:
+    """JSON, with files' contents left empty. Half a surrogate pair, which an agent can print, becomes "?"."""
+    return json.dumps(asdict(message), ensure_ascii=False, default=lambda _content: "").encode(errors="replace")
+
+
+class _BadRequest(Exception):
+    def __init__(self, cause: str, status: int = 400) -> None:
+        super().__init__(cause)
+        self.status = status
+
+
+def routes(desk: Desk, identify: Callable[[str], Awaitable[str | None]]) -> list[web.RouteDef]:
+    """Run the app with `handler_cancellation` or a short `shutdown_timeout`, or long polls will delay its stop."""
+
+    async def name(_request: web.Request, runtime: str) -> web.Response:
+        return web.json_response({"runtime": runtime})
+
+    async def check_in(request: web.Request, runtime: str) -> web.Response:
+        state = _parse(CHECK_IN, await _read(request.content.readany, JSON_BYTES))
+        _admit(state, runtime, [state.max_runs, *(active.run_id for active in state.active)])
+        return web.Response(body=encode(await desk.check_in(state)), content_type="application/json")
+
+    async def changed(request: web.Request, _runtime: str) -> web.Response:
+        try:
+            await asyncio.wait_for(desk.changed(request.query.get("tick", "")), POLL_SECONDS)
+        except TimeoutError:
+            return web.json_response({"changed": False})
+        return web.json_response({"changed": True})
+
+    async def finish(request: web.Request, runtime: str) -> web.Response:
+        message = await _read_finish(request)
+        _admit(message, runtime, [message.result.run_id])
+        await desk.finish(message.worker, runtime, message.result)
+        return web.json_response({})
+
+    async def download(request: web.Request, runtime: str) -> web.Response:
+        wanted = _parse(DOWNLOAD, await _read(request.content.readany, limits.HTTP_REQUEST_BYTES))
+        _admit(wanted, runtime, [wanted.run_id])
+        return web.Response(body=await desk.download(wanted.worker, runtime, wanted.run_id, wanted.attachment_id))
+
+    def route(method: str, path: str, act: Callable[[web.Request, str], Awaitable[web.Response]]) -> web.RouteDef:
+        async def handle(request: web.Request) -> web.Response:
+            scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+            try:
+                runtime = await identify(token) if scheme.lower() == "bearer" and token and token.isascii() else None
+                if runtime is None:
+                    return _error(401, "The token is wrong or was replaced. Get one with `beckon runtime token NAME`.")
+                return await act(request, runtime)
+            except _BadRequest as error:
+                return _error(error.status, str(error))
+            except DeskRefusal as error:
+                return _error(403, str(error))
+            except RunFailure as error:
+                return _error(422, str(error))
+            except DeskUnreachable:
+                return _error(503, "Beckon cannot reach its database just now.")
+
+        return web.route(method, f"/runtime/{path}", handle)
+
+    return [
+        route("GET", "name", name),
+        route("POST", "check-in", check_in),
+        route("GET", "changed", changed),
+        route("POST", "finish", finish),
+        route("POST", "download", download),
+    ]
+
+
+def _error(status: int, cause: str) -> web.Response:
+    return web.json_response({"beckon_error": cause}, status=status)
+
+
+def _admit(message: CheckIn | Finish | Download, runtime: str, numbers: Iterable[int]) -> None:
+    if message.runtime != runtime:
+        raise DeskRefusal(f'This token belongs to the runtime "{runtime}", and cannot act as another.')
+    if not (len(message.worker) <= 64 and message.worker.isprintable() and message.worker):
+        raise _BadRequest("The worker's id must have 1 to 64 printable characters.")
+    if not all(0 <= number < 2**31 for number in numbers):
+        raise _BadRequest("A run's id or max_runs is out of range.")
+
+
+def _parse(shape: TypeAdapter[T], body: bytes) -> T:
+    try:
+        return shape.validate_json(body, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "body"
+        raise _BadRequest(f"{place}: {first['msg']}. Do both computers have the same version of Beckon?") from None
+
+
+async def _read(read_chunk: Callable[[], Awaitable[bytes]], limit: int) -> bytes:
+    body = bytearray()
+    while chunk := await read_chunk():
+        body += chunk
+        if len(body) > limit:
+            raise _BadRequest(f"A request or a file in it is larger than {limit // 2**20} MiB.", 413)
+    return bytes(body)
+
+
+async def _read_part(parts: MultipartReader, limit: int) -> bytes:
+    part = await parts.next()
+    if not isinstance(part, BodyPartReader):
+        raise _BadRequest("The body must have a part for the result, then one for each of its files.")
+    return await _read(lambda: part.read_chunk(2**16), limit)
+
+
+async def _read_finish(request: web.Request) -> Finish:
+    if request.content_type != "multipart/mixed":
+        raise _BadRequest("The body must be multipart/mixed.")
+    try:
+        parts = await request.multipart()
+        message = _parse(FINISH, await _read_part(parts, JSON_BYTES))
+        if not (answer := message.result.answer):
+            return message
+        if len(answer.files) > limits.FILES_PER_RUN:
+            raise _BadRequest(f"A run can hand back at most {limits.FILES_PER_RUN} files.", 413)
+        files = [replace(file, content=await _read_part(parts, limits.FILE_BYTES)) for file in answer.files]
+    except (ValueError, HttpProcessingError):
+        raise _BadRequest("The multipart body is malformed or incomplete.") from None
+    return replace(message, result=replace(message.result, answer=replace(answer, files=tuple(files))))

@@ -1,0 +1,122 @@
+"""The desk as a worker on another computer sees it: the bot's gateway, over HTTP."""
+
+import io
+import ipaddress
+import json
+from typing import Any, TypeVar
+
+import aiohttp
+from pydantic import TypeAdapter, ValidationError
+from yarl import URL
+
+from core.runtimes.gateway import POLL_SECONDS, Download, Finish, encode
+from core.runtimes.protocol import CheckIn, DeskRefusal, DeskUnreachable, Orders, Result, RunFailure
+
+T = TypeVar("T")
+ORDERS, NAME, CHANGED = TypeAdapter(Orders), TypeAdapter(dict[str, str]), TypeAdapter(dict[str, bool])
+
+# A check-in that vanishes must be given up, and repeated, well within a lease.
+PROMPT = aiohttp.ClientTimeout(connect=5, sock_read=5)
+POLL = aiohttp.ClientTimeout(connect=5, sock_read=POLL_SECONDS + 5)
+TRANSFER = aiohttp.ClientTimeout(total=3600, connect=5, sock_read=120)
+
+
+class RemoteDesk:
+    def __init__(self, url: str, token: str, allow_http: bool = False) -> None:
+        """Makes no connection. Raises DeskRefusal for an address or a token that cannot be used."""
+        self._url = _address(url, allow_http)
+        self._token = token.strip()
+        if not (self._token and self._token.isascii() and self._token.isprintable()):
+            raise DeskRefusal("BECKON_RUNTIME_TOKEN is not a token. Get one with `beckon runtime token NAME`.")
+        self._session: aiohttp.ClientSession | None = None
+
+    async def runtime_name(self) -> str:
+        """The runtime that the token belongs to."""
+        if name := self._parse(NAME, await self._request("GET", "name", PROMPT)).get("runtime"):
+            return name
+        raise self._not_beckon()
+
+    async def check_in(self, check_in: CheckIn) -> Orders:
+        return self._parse(ORDERS, await self._request("POST", "check-in", PROMPT, data=io.BytesIO(encode(check_in))))
+
+    async def changed(self, tick: str) -> None:
+        while True:
+            reply = await self._request("GET", "changed", POLL, params={"tick": tick})
+            if self._parse(CHANGED, reply).get("changed", True):
+                return
+
+    async def finish(self, worker: str, runtime: str, result: Result) -> None:
+        parts = aiohttp.MultipartWriter("mixed")
+        parts.append(io.BytesIO(encode(Finish(worker, runtime, result))), {"Content-Type": "application/json"})
+        for file in result.answer.files if result.answer else ():
+            parts.append(io.BytesIO(file.content))
+        self._parse(NAME, await self._request("POST", "finish", TRANSFER, data=parts))
+
+    async def download(self, worker: str, runtime: str, run_id: int, attachment_id: str) -> bytes:
+        wanted = Download(worker, runtime, run_id, attachment_id)
+        return await self._request("POST", "download", TRANSFER, data=encode(wanted))
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _request(self, method: str, path: str, timeout: aiohttp.ClientTimeout, **options: Any) -> bytes:
+        self._session = self._session or aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {self._token}"},
+            connector=aiohttp.TCPConnector(limit=0),  # transfers must never keep a heartbeat waiting
+        )
+        try:
+            async with self._session.request(
+                method, self._url / "runtime" / path, timeout=timeout, allow_redirects=False, **options
+            ) as response:
+                body = await response.read()
+        except aiohttp.ClientConnectorError as error:
+            raise DeskUnreachable(f"{self._url} cannot be reached: {error}") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise DeskUnreachable(f"The connection to {self._url} broke ({type(error).__name__}).") from None
+        if response.status != 200:
+            raise self._failure(response.status, body)
+        return body
+
+    def _failure(self, status: int, body: bytes) -> Exception:
+        try:
+            cause = json.loads(body)["beckon_error"]
+        except (ValueError, LookupError, TypeError):
+            if 300 <= status < 400:
+                return DeskRefusal(f"{self._url} redirects, and the token is not sent on. Give the final address.")
+            if status == 413:
+                return DeskRefusal(f"A proxy at {self._url} found the request too large. Raise its limit.")
+            # While the bot restarts, a proxy answers in its place, some with 404.
+            return DeskUnreachable(f"{self._url} answered HTTP {status}. Is Beckon running there, with BECKON_HTTP?")
+        return RunFailure(cause) if status == 422 else DeskUnreachable(cause) if status >= 500 else DeskRefusal(cause)
+
+    def _parse(self, shape: TypeAdapter[T], body: bytes) -> T:
+        try:
+            return shape.validate_json(body)
+        except ValidationError:
+            raise self._not_beckon() from None
+
+    def _not_beckon(self) -> DeskUnreachable:
+        return DeskUnreachable(f"What answers at {self._url} is not Beckon, or is another version of it.")
+
+
+def _address(text: str, allow_http: bool) -> URL:
+    try:
+        url = URL(text.strip())
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host or url.user or url.password:
+        raise DeskRefusal("The bot's address must look like https://beckon.example.com, with no user or password.")
+    if url.scheme == "http" and not allow_http and not _is_loopback(url.host):
+        raise DeskRefusal(
+            f"Plain HTTP to {url.host} would expose the token and every prompt. "
+            "Use https://, or --allow-http on a network that you trust."
+        )
+    return url
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

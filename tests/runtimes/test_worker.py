@@ -1,0 +1,215 @@
+"""Every behaviour is tested twice: at the desk itself, and through the gateway as from another computer."""
+
+import asyncio
+import logging
+from contextlib import AsyncExitStack
+from types import SimpleNamespace
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from core.runtimes.gateway import routes
+from core.runtimes.protocol import (
+    Answer,
+    Attachment,
+    DeskRefusal,
+    DeskUnreachable,
+    File,
+    PlanItem,
+    Progress,
+    Result,
+    RunFailure,
+    Usage,
+    Verdict,
+)
+from core.runtimes.remote import RemoteDesk
+from core.runtimes.worker import Worker
+from tests.support.memory_desk import HandRuntime, MemoryDesk
+
+
+@pytest.fixture
+def desk():
+    return MemoryDesk()
+
+
+@pytest.fixture(params=["local", "remote"])
+async def shop(request, desk):
+    async def identify(token):
+        return "laptop"
+
+    async def start(run_id, conversation=None):
+        desk.add(run_id, conversation)
+        return await runtime.started.get()
+
+    async with AsyncExitStack() as stack:
+        seen = desk
+        if request.param == "remote":
+            app = web.Application()
+            app.add_routes(routes(desk, identify))
+            server = await stack.enter_async_context(TestServer(app))
+            seen = RemoteDesk(str(server.make_url("")), "token")
+            stack.push_async_callback(seen.close)
+        runtime = HandRuntime()
+        worker = Worker(seen, "laptop", runtime)
+        serving = asyncio.create_task(worker.serve())
+        yield SimpleNamespace(worker=worker, runtime=runtime, serving=serving, start=start)
+        serving.cancel()
+        await asyncio.wait([serving])
+
+
+async def test_an_answer_reaches_the_desk_with_its_usage_and_steps(shop, desk):
+    run = await shop.start(1)
+    assert shop.worker.busy and run.job == desk.running[1][1]
+    answer = Answer("Done ✅", (File("a.bin", b"\xff\0\r\n--"), File("empty", b"")), ("b (too big)",))
+    run.link.used(Usage(3, 4, 0.5))
+    run.link.step("ls")
+    run.outcome.set_result(answer)
+    assert await desk.result(1) == Result(1, answer, None, Usage(3, 4, 0.5), ("ls",))
+    await shop.worker.drain(60)
+    assert not shop.worker.busy and shop.runtime.started.empty()
+
+
+async def test_a_failure_keeps_its_words(shop, desk):
+    (await shop.start(1)).outcome.set_exception(RunFailure("Sign in first."))
+    assert await desk.result(1) == Result(1, failure="Sign in first.")
+
+
+async def test_an_unexpected_error_fails_the_run_and_its_text_goes_nowhere(shop, desk, caplog):
+    caplog.set_level(logging.INFO)
+    (await shop.start(1)).outcome.set_exception(KeyError("sk-secret"))
+    failure = (await desk.result(1)).failure
+    assert "KeyError" in failure and "Run 1 broke" in caplog.text
+    assert "sk-secret" not in failure + caplog.text
+
+
+async def test_an_answer_that_the_desk_refuses_fails_the_run_instead_of_repeating_it(shop, desk):
+    (await shop.start(1)).outcome.set_result(Answer("\0"))
+    assert "could not be stored" in (await desk.result(1)).failure
+    assert shop.runtime.started.empty()
+
+
+async def test_a_follow_up_waits_until_the_stopped_run_is_gone_while_others_go_on(shop, desk):
+    stopped = await shop.start(1, "shared")
+    stopped.link.used(Usage(5))
+    stopped.may_end.clear()
+    desk.stop(1)
+    await stopped.ending.wait()
+    desk.add(2, "shared")
+    assert (await shop.start(3)).job.run_id == 3
+    assert not stopped.gone
+    stopped.may_end.set()
+    assert (await shop.runtime.started.get()).job.run_id == 2 and stopped.gone
+    assert await desk.result(1) == Result(1, usage=Usage(5))
+
+
+async def test_a_stopped_run_keeps_its_place_until_it_is_gone(shop, desk):
+    shop.runtime.max_runs = 1
+    stopped = await shop.start(1)
+    stopped.may_end.clear()
+    desk.add(2)
+    desk.stop(1)
+    await stopped.ending.wait()
+    desk.announce()
+    await desk.until(lambda: len(desk.check_ins[-1].active) == 2)
+    assert shop.runtime.started.empty()
+    stopped.may_end.set()
+    assert (await shop.runtime.started.get()).job.run_id == 2
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+async def test_a_tool_request_waits_for_its_verdict(shop, desk, allowed):
+    asking = asyncio.create_task((await shop.start(1)).link.ask("Run a command", "make"))
+    (request,) = await desk.until(lambda: [r for active in desk.check_ins[-1].active for r in active.requests])
+    assert (request.title, request.detail) == ("Run a command", "make")
+    desk.verdicts += [Verdict(1, request.id, allowed)] * 2
+    desk.announce()
+    assert await asking is allowed
+
+
+async def test_only_the_latest_progress_is_sent_and_only_once(shop, desk):
+    def sent():
+        return [active.progress for check_in in desk.check_ins for active in check_in.active if active.progress]
+
+    run = await shop.start(1)
+    desk.lease_seconds = 2
+    desk.announce()
+    latest = Progress((PlanItem("Read", "completed"),), "ls", "one two")
+    run.link.progress(Progress(words="one"))
+    run.link.progress(latest)
+    await desk.until(sent)
+    count = len(desk.check_ins)
+    await desk.until(lambda: len(desk.check_ins) > count)
+    assert sent() == [latest]
+
+
+async def test_a_short_break_fails_no_run(shop, desk):
+    first, second = await shop.start(1), await shop.start(2)
+    desk.files["F1"], desk.fault = b"notes", DeskUnreachable("down")
+    download = asyncio.create_task(second.link.download(Attachment("F1", "notes.txt", "text/plain", 5)))
+    first.outcome.set_result(Answer("One"))
+    desk.announce()
+    await desk.until(lambda: desk.faults_raised >= 5)
+    desk.fault = None
+    assert await download == b"notes"
+    second.outcome.set_result(Answer("Two"))
+    assert [(await desk.result(run_id)).answer.text for run_id in (1, 2)] == ["One", "Two"]
+    assert len({check_in.worker for check_in in desk.check_ins}) == 1
+
+
+async def test_a_file_that_cannot_be_had_says_why(shop):
+    with pytest.raises(RunFailure, match="it was deleted"):
+        await (await shop.start(1)).link.download(Attachment("F1", "notes.txt", "text/plain", 5))
+
+
+async def test_a_lost_lease_ends_the_runs_and_the_worker_returns_under_a_new_id(shop, desk):
+    desk.lease_seconds = 1
+    run = await shop.start(1)
+    desk.fault = DeskUnreachable("down")
+    await run.ending.wait()
+    desk.fault, desk.lease_seconds = None, 60
+    assert await desk.result(1) == Result(1)
+    assert (await shop.start(2)).job.run_id == 2
+    assert desk.running[2][0] != desk.check_ins[0].worker
+
+
+async def test_a_refused_worker_ends_its_runs_and_stops(shop, desk):
+    run = await shop.start(1)
+    desk.fault = DeskRefusal("The token was replaced.")
+    desk.announce()
+    with pytest.raises(DeskRefusal, match="was replaced"):
+        await shop.serving
+    assert run.gone
+
+
+async def test_cancelling_the_worker_waits_until_its_runs_are_gone(shop):
+    run = await shop.start(1)
+    run.may_end.clear()
+    shop.serving.cancel()
+    await run.ending.wait()
+    assert not shop.serving.done()
+    run.may_end.set()
+    await asyncio.wait([shop.serving])
+    assert run.gone and not shop.worker.busy
+
+
+async def test_draining_finishes_active_runs_and_takes_no_new_one(shop, desk):
+    run = await shop.start(1)
+    draining = asyncio.create_task(shop.worker.drain(60))
+    await desk.until(lambda: desk.check_ins[-1].max_runs == 0)
+    desk.add(2)
+    run.outcome.set_result(Answer("Done"))
+    await draining
+    assert desk.results[1].answer.text == "Done" and len(desk.waiting) == 1
+
+
+async def test_draining_reports_what_outlasts_it_as_cut_off(shop, desk):
+    run = await shop.start(1)
+    await shop.worker.drain(0)
+    assert run.gone and desk.results[1] == Result(1) and not shop.worker.busy
+
+
+async def test_the_runtimes_problem_reaches_the_desk(shop, desk):
+    shop.runtime.trouble = "Sign in first."
+    desk.announce()
+    assert await desk.until(lambda: desk.check_ins and desk.check_ins[-1].problem) == "Sign in first."
