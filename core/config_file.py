@@ -42,6 +42,7 @@ TYPES = {
     "model": 'a table: a [heading] with keys below it, or { key = "value" }',
 }
 SYNTAX_MENDS = {
+    r"[^\S \t]": "It has a no-break or other special space, as copied text often does. Type its spaces again",
     r"[“”‘’]": 'Use straight quotes (")',
     r'"[^"]*\\': "Put a path with backslashes in single quotes",
     r"(?i)=\s*(true|false|yes|no)\b": "Write true or false, in lower case",

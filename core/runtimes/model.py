@@ -211,7 +211,8 @@ class ModelRuntime:
                 advice = f"The rate limit at {host} was reached. Try again shortly, or lower the runtime's max_runs."
             case errors.ModelNotFoundError():
                 advice = f'{host} has no model "{self._config.model}". Check the runtime\'s model and base_url.'
-            case errors.ModelContextWindowExceededError():
+            # pydantic-ai does not know the words that llama.cpp uses.
+            case _ if isinstance(error, errors.ModelContextWindowExceededError) or "context size" in said:
                 advice = "This is too long for the model's context. Start a new thread, or use a larger model."
             case errors.ModelConnectionError(phase="connect"):
                 advice = f"{host} cannot be reached. Check that the model server is up, and the runtime's base_url."

@@ -98,6 +98,7 @@ async def test_cancelling_a_run_closes_its_request(runtime, model, said):
         (429, "Slow down", "rate_limit_error", "rate limit"),
         (404, "No such model", "not_found_error", 'has no model "tiny"'),
         (400, f"Odd field in {KEY}", "invalid_request_error", r"rejected .*HTTP 400.* Odd field in \[key\]"),
+        (400, "request (9 tokens) exceeds the available context size (8 tokens)", "error", "too long for the model"),
         (500, "Oops", "api_error", r"in trouble \(HTTP 500\).* Oops"),
     ],
 )

@@ -73,6 +73,7 @@ def test_a_bom_line_ends_case_and_spaces_change_nothing(load, text):
     [
         ('"confirm"', "confirm", "line 2: this is not valid TOML .* Text needs quotes"),
         ('"confirm"', "“confirm”", "line 2: .* straight quotes"),
+        (' "confirm"', '\xa0"confirm"', "line 2: .* no-break"),
         ('"qwen3"', r'"C:\Users\me"', "line 6: .* single quotes"),
         ("[agents.writer]", "[agents.çay]", "line 18: .* needs quotes"),
         ("[agents.writer]", "[agents.reviewer]", "line 18: .* given twice"),
