@@ -69,7 +69,7 @@ class Turn:
         title = self._line(call.title or "Use a tool")
         async with self.asking:
             try:
-                detail = self._hide(await asyncio.to_thread(tool_calls.detail, call) or call.title or "")
+                detail = self._hide(await asyncio.to_thread(tool_calls.detail, call))
                 allowed = not self.stopped and await self._link.ask(title, detail)
             finally:
                 self._process.heard = time.monotonic()
