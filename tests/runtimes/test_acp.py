@@ -166,6 +166,12 @@ async def test_a_sign_out_that_is_only_announced_is_found(repository, environ):
     assert "not signed in" in await fake_runtime(repository, environ, "announces-sign-out").probe()
 
 
+async def test_claude_with_a_token_is_signed_in_whatever_it_announces(repository, environ):
+    environ["CLAUDE_CODE_OAUTH_TOKEN"] = "not-a-real-token"
+    runtime = fake_runtime(repository, environ, "announces-sign-out", preset="claude", env=["CLAUDE_CODE_OAUTH_TOKEN"])
+    assert await runtime.probe() is None
+
+
 async def test_a_sign_out_fails_the_run_and_keeps_the_conversation(run, repository, environ, tmp_path):
     await run(job("Start"))
     (tmp_path / "home/signed-out").touch()

@@ -70,6 +70,11 @@ async def test_what_a_finished_run_left_running_is_ended(repository, environ, tm
     assert processes_in(tmp_path) == []
 
 
+async def test_the_agents_children_may_save_their_state_before_they_are_ended(repository, environ, tmp_path):
+    await fake_runtime(repository, environ).run(job("DO helper"), Thread())
+    assert (tmp_path / "home/saved").exists()
+
+
 @pytest.mark.parametrize(
     ("order", "moment", "usage"),
     [("wait", "spoke", Usage(12, 5, 0.25)), ("hang", "spoke", Usage(cost_usd=0.25)), ("ask", "was_asked", None)],

@@ -148,6 +148,11 @@ class Agent:
             subprocess.Popen(["sleep", "300"], start_new_session=own_group)
         self.say("Spawned")
 
+    def do_helper(self, _):
+        script = "trap 'sleep 0.1; touch ~/saved; exit' TERM; echo; while :; do sleep 0.1; done"
+        subprocess.Popen(script, shell=True, stdout=subprocess.PIPE).stdout.readline()
+        self.say("Started")
+
     def do_hang(self, _):
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         self.do_spawn(_)

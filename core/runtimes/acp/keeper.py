@@ -31,6 +31,19 @@ def end_when_cut(lifeline: int, group: int) -> None:
         signal_group(group, number)
 
 
+def end_group(group: int) -> None:
+    """The agent's own children get a moment too: Claude's saves the conversation's cost as it leaves."""
+    signal_group(group, signal.SIGTERM)
+    deadline = time.monotonic() + 2 * GRACE_SECONDS
+    with suppress(ProcessLookupError, PermissionError):
+        while time.monotonic() < deadline:
+            with suppress(ChildProcessError):
+                os.waitpid(-group, os.WNOHANG)
+            os.killpg(group, 0)
+            time.sleep(0.01)
+        os.killpg(group, signal.SIGKILL)
+
+
 def end_orphans() -> None:
     while True:
         killed = []
@@ -59,7 +72,7 @@ def keep(lifeline: int, command: list[str]) -> int:
     threading.Thread(target=end_when_cut, args=(lifeline, agent.pid), daemon=True).start()
     while (ended := os.wait())[0] != agent.pid:
         pass
-    signal_group(agent.pid, signal.SIGKILL)
+    end_group(agent.pid)
     if sys.platform == "linux":
         end_orphans()
     code = os.waitstatus_to_exitcode(ended[1])

@@ -10,6 +10,7 @@ class Preset:
     install: str = "Install it, or give its full path in `command`"
     sign_in: str = "Sign in to it on that computer, or name the variable that holds its key in `env`"
     settings: tuple[str, ...] = ()  # variables that say where the user's own settings are
+    tokens: tuple[str, ...] = ()  # variables that sign it in, although it then announces that it is signed out
     asking_arguments: tuple[str, ...] = ()
     asking_variables: Mapping[str, str] = field(default_factory=dict)
     asking_mode: str | None = None
@@ -29,6 +30,7 @@ PRESETS = {
         install="Install it with `npm install -g @agentclientprotocol/claude-agent-acp`",
         sign_in="Run `claude auth login` on that computer, or add ANTHROPIC_API_KEY to the runtime's `env`",
         settings=("CLAUDE_CONFIG_DIR",),
+        tokens=("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
         asking_mode="default",
     ),
     "opencode": Preset(

@@ -48,8 +48,8 @@ class AcpRuntime:
         """Like `problem`, but starts the agent and opens a conversation. It sends no prompt."""
         try:
             await asyncio.to_thread(self._look)
-            async with asyncio.timeout(PROBE_SECONDS), self._agent.start(self._workdir, _Nobody()) as session:
-                await session.check_sign_in()
+            async with asyncio.timeout(PROBE_SECONDS):
+                await self._agent.probe(self._workdir, _Nobody())
         except SignedOut as failure:
             self._note_sign_in(str(failure))
             return str(failure)

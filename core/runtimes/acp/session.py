@@ -56,11 +56,6 @@ class Session:
     async def begin(self) -> str:
         return (await self._reply(self.agent.new_session(cwd=self._folder, mcp_servers=[]))).session_id
 
-    async def check_sign_in(self) -> None:
-        await self.begin()
-        if self.turn.signed_out:
-            raise acp.RequestError.auth_required()
-
     async def resume(self, session_id: str) -> None:
         abilities = self._capabilities.session_capabilities
         if abilities and abilities.resume is not None:
@@ -156,6 +151,13 @@ class CodingAgent:
         except (_Fault, ConnectionError) as error:
             cause = error if isinstance(error, _Fault) else f"ended unexpectedly, with exit code {process.exit_code}"
             raise RunFailure(f"The coding agent {cause}.{self._quote(process.last_output)}") from None
+
+    async def probe(self, folder: Path, link: Link) -> None:
+        has_token = any(self._environment.variables.get(name) for name in self._preset.tokens)
+        async with self.start(folder, link) as session:
+            await session.begin()
+            if session.turn.signed_out and not has_token:
+                raise acp.RequestError.auth_required()
 
     def _path(self) -> str:
         return self._environment.variables.get("PATH", "")
