@@ -114,6 +114,7 @@ class WorkspaceConfig(Section):
     runs_per_minute: int = Field(60, ge=0)
     retention_days: int = Field(0, ge=0)
     lease_seconds: float = Field(20, ge=1, le=3600)
+    catch_up_seconds: float = Field(300, ge=1, le=86_400)
 
 
 class _Runtime(Section):

@@ -21,6 +21,7 @@ from core.config import (
     TeamConfig,
     WorkspaceConfig,
 )
+from core.errors import SetupError
 
 Place = tuple[str, ...]
 Fault = tuple[Place, str]
@@ -51,7 +52,7 @@ SYNTAX_MENDS = {
 }
 
 
-class ConfigError(Exception):
+class ConfigError(SetupError):
     """The message has a line for each fault, and is fit to show as it is."""
 
 

@@ -1,0 +1,165 @@
+"""Workers check in, claim runs and hold them on a lease. Leases go by the real clock, as the workers' own do."""
+
+import time
+
+from core import answers, approvals, fallbacks, limits, outbox, prompts, queue, runs
+from core.model import Comment, Prompt, Run, Runtime, Trigger, Upload, Worker
+from core.notices import Notice
+from core.runtimes.protocol import CheckIn, DeskRefusal, Job, Orders, Result, Verdict
+from core.states import Cause, RunState, TriggerState
+from core.store import Topic, Tx, queries
+
+REMOTE_LEASES = 3  # a laptop's network gets more patience than a process beside the database
+STARTS_PER_CHECK_IN = 10  # keeps the transaction short; the worker is called straight back for more
+
+
+def check_in(tx: Tx, report: CheckIn) -> Orders:
+    runtime = tx.roster.runtimes.get(report.runtime)
+    if not runtime:
+        raise DeskRefusal(f'The bot\'s beckon.toml has no runtime "{report.runtime}"')
+    lease = _renew(tx, report, runtime)
+    held = set(tx.column(queries.RUNNING_ON_WORKER, runtime=runtime.id, worker=report.worker))
+    verdicts: list[Verdict] = []
+    for active in report.active:
+        if active.run_id in held and (active.progress or active.requests):
+            run = tx.locked(Run, active.run_id)
+            if run.state == RunState.RUNNING:
+                verdicts += filter(None, [approvals.ask(tx, run, request) for request in active.requests])
+                if active.progress and tx.change(run, progress=active.progress).has_line:
+                    outbox.refresh_line(tx, run)
+    listed = {active.run_id for active in report.active}
+    jobs = [tx.get(Prompt, run_id).job for run_id in held - listed]  # the reply that carried them was lost
+    room = min(report.max_runs - len(held | listed), STARTS_PER_CHECK_IN)
+    startable = tx.column(queries.STARTABLE, runtime=runtime.id, count=room) if room > 0 else []
+    started = [job for run_id in startable if (job := _start(tx, run_id, report.worker))]
+    if len(startable) == STARTS_PER_CHECK_IN or len(started) < len(startable):
+        tx.topics.add(Topic.RUNS)
+    return Orders(lease, start=(*jobs, *started), end=tuple(listed - held), verdicts=tuple(verdicts))
+
+
+def finish(tx: Tx, worker: str, runtime: str, result: Result) -> None:
+    answers.finish(tx, _own_run(tx, worker, runtime, result.run_id), result)
+
+
+def upload(tx: Tx, worker: str, runtime: str, run_id: int, attachment_id: str) -> Upload:
+    run = _own_run(tx, worker, runtime, run_id)
+    if run.state == RunState.RUNNING:
+        for trigger in queue.triggers_of(tx, run):
+            for each in tx.get(Comment, trigger.comment_id).uploads:
+                if each.attachment.id == attachment_id:
+                    return each
+    raise DeskRefusal("This file is not part of a run in progress")
+
+
+def lapsed_workers(tx: Tx) -> list[str]:
+    return tx.column(queries.LAPSED_WORKERS, now=time.time())
+
+
+def dismiss(tx: Tx, worker_id: str, *, only_if_lapsed: bool = False) -> None:
+    """The worker is gone. Its runs are cut off, and a remote runtime that has no other is offline."""
+    worker = tx.find(Worker, id=worker_id)
+    if not worker or (only_if_lapsed and worker.lease_until >= time.time()):
+        return
+    tx.remove(worker)
+    runtime = tx.roster.runtimes.get(worker.runtime)
+    if runtime and runtime.kind == "remote" and not tx.find(Worker, runtime=runtime.id):
+        _set_state(tx, runtime, online=False, problem=None)
+    for run_id in tx.column(queries.RUNNING_ON_WORKER, runtime=worker.runtime, worker=worker.id):
+        if (run := tx.locked(Run, run_id)).state == RunState.RUNNING:
+            runs.cut_off(tx, run)
+
+
+def restart(tx: Tx, *, alone: bool) -> None:
+    """After a start of the bot. Remote workers get time to find it again; alone, it knows its own to be dead."""
+    for worker in tx.all(Worker):
+        runtime = tx.roster.runtimes.get(worker.runtime)
+        if runtime and runtime.kind == "remote":
+            tx.change(worker, lease_until=max(worker.lease_until, time.time() + tx.settings.lease_seconds))
+        elif alone:
+            dismiss(tx, worker.id)
+
+
+def _own_run(tx: Tx, worker: str, runtime: str, run_id: int) -> Run:
+    if not tx.find(Run, id=run_id, worker=worker, runtime=runtime):
+        raise DeskRefusal(f"Run {run_id} does not belong to this worker")
+    return tx.locked(Run, run_id)
+
+
+def _renew(tx: Tx, report: CheckIn, runtime: Runtime) -> float:
+    """Returns the time that is left of the lease. A recent renewal is not written again."""
+    lease = tx.settings.lease_seconds * (REMOTE_LEASES if runtime.kind == "remote" else 1)
+    now, worker = time.time(), tx.find(Worker, id=report.worker)
+    if not worker:
+        worker = tx.add(Worker(id=report.worker, runtime=runtime.id, lease_until=now + lease))
+    elif worker.runtime != runtime.id:
+        raise DeskRefusal("This worker belongs to another runtime")
+    elif worker.lease_until - now < 0.9 * lease:
+        worker = tx.change(worker, lease_until=now + lease)
+    if not runtime.online or runtime.problem != report.problem:
+        _set_state(tx, runtime, online=True, problem=report.problem)
+    return worker.lease_until - now
+
+
+def _set_state(tx: Tx, runtime: Runtime, *, online: bool, problem: str | None) -> None:
+    tx.change(runtime, online=online, problem=problem)
+    tx.roster_changed()
+    if online:
+        outbox.may_say_again(tx, f"offline:{runtime.id}")
+    else:
+        for run in tx.all(Run, state=RunState.WAITING, runtime=runtime.id):
+            if (run := tx.locked(Run, run.id)).state == RunState.WAITING:
+                queue.show_if_offline(tx, run)
+
+
+def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
+    run = tx.locked(Run, run_id)
+    if run.state != RunState.WAITING or queue.running(tx, run.issue_id, run.agent_id, run.scope):
+        return None  # another replica was quicker
+    triggers, requests, later = _admitted(tx, run)
+    if not triggers:
+        return None
+    run = queue.move(
+        tx,
+        tx.get(Run, run.id),
+        RunState.RUNNING,
+        worker=worker,
+        started_at=tx.now,
+        due_at=tx.now + queue.LINE_AFTER_SECONDS,
+    )
+    if later:
+        for trigger in later:
+            queue.release(tx, trigger)
+        run = queue.recount(tx, run)
+    job, skipped = prompts.write(tx, run, triggers, requests)
+    if skipped:
+        tx.change(run, skipped=skipped)
+    for comment in requests:
+        outbox.react(tx, comment)
+    return job
+
+
+def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], list[Comment], list[Trigger]]:
+    """The triggers that may run now, their comments, and the triggers that are too much for one prompt."""
+    triggers: list[Trigger] = []
+    requests: dict[int, Comment] = {}
+    later: list[Trigger] = []
+    size = 0
+    for trigger in queue.triggers_of(tx, run):
+        comment, cause = tx.get(Comment, trigger.comment_id), queue.obstacle(tx, trigger)
+        size += len(comment.text)
+        if cause == Cause.RUNTIME_PROBLEM:
+            runs.fail(tx, tx.get(Run, run.id), cause, tx.roster.runtimes[run.runtime].problem)
+            return [], [], []
+        if cause:
+            queue.withdraw(tx, [trigger], cause, TriggerState.BLOCKED)
+            fallbacks.cancel_for(tx, [trigger], Cause.TARGET_SKIPPED)
+            agent = tx.roster[run.agent_id].handle
+            outbox.say(tx, Notice.DROPPED, run.issue_id, trigger.discussion_id, agent=agent, cause=cause)
+        elif not comment.is_readable:  # it was deleted while an earlier run had it
+            queue.withdraw(tx, [trigger], Cause.DELETED)
+        elif triggers and size > limits.REQUEST_CHARS:
+            later.append(trigger)
+        else:
+            triggers.append(trigger)
+            requests[comment.id] = comment
+    return triggers, list(requests.values()), later

@@ -1,0 +1,67 @@
+"""Of several replicas, one delivers the outbox and reads history. It holds those duties on a lease."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from core.store import Store, StoreUnavailable, Tx
+
+LEASE_SECONDS = 18
+RENEW_SECONDS = 2
+TRUSTED_SECONDS = 7  # after a renewal. A call to Slack that is begun by then has timed out before the lease ends.
+log = logging.getLogger(__name__)
+
+
+class Election:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._replica = store.signals.sender
+        self._trusted_until = 0.0
+
+    def is_won(self) -> bool:
+        return not self._store.is_shared or time.monotonic() < self._trusted_until
+
+    async def serve(self, duties: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        if not self._store.is_shared:
+            return await duties()
+        try:
+            while True:
+                await self._stand()
+                if self.is_won():
+                    log.info("This replica now delivers")
+                    await self._hold(asyncio.create_task(duties()))
+                await asyncio.sleep(RENEW_SECONDS)
+        finally:
+            with contextlib.suppress(StoreUnavailable):
+                await self._store.run(_resign, self._replica)
+
+    async def _hold(self, duties: asyncio.Task[None]) -> None:
+        try:
+            while self.is_won():
+                await asyncio.sleep(RENEW_SECONDS)
+                await self._stand()
+        finally:
+            duties.cancel()
+            await asyncio.gather(duties, return_exceptions=True)
+
+    async def _stand(self) -> None:
+        began = time.monotonic()
+        with contextlib.suppress(StoreUnavailable):
+            self._trusted_until = began + TRUSTED_SECONDS if await self._store.run(_stand, self._replica) else 0
+
+
+def _stand(tx: Tx, replica: str) -> bool:
+    workspace, now = tx.lock_workspace(), time.time()
+    if workspace.deliverer != replica and workspace.deliverer_until > now:
+        return False
+    tx.change(workspace, deliverer=replica, deliverer_until=now + LEASE_SECONDS)
+    return True
+
+
+def _resign(tx: Tx, replica: str) -> None:
+    workspace = tx.lock_workspace()
+    if workspace.deliverer == replica:
+        tx.change(workspace, deliverer_until=0)

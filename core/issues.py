@@ -1,0 +1,85 @@
+"""Finds issues and discussions, and reads how a discussion stands."""
+
+from core.config import Merge, PreviewMode
+from core.model import Comment, Discussion, Issue, Member, Position, Standing, Target, Trigger, position_of
+from core.notices import Notice, Refusal
+from core.store import Tx, queries
+
+
+def of_channel(tx: Tx, channel: str, since: float | None = None) -> Issue:
+    """The channel's issue, locked. A channel that is seen for the first time gets one."""
+    issue = tx.find(Issue, channel=channel) or tx.add(Issue(channel=channel, since=since or tx.now))
+    return tx.get(Issue, issue.id) if tx.lock(issue.id) else issue
+
+
+def open_in(tx: Tx, channel: str) -> Issue:
+    issue = of_channel(tx, channel)
+    if issue.is_closed or not issue.is_known:
+        raise Refusal(Notice.NOT_IN_CHANNEL)
+    return issue
+
+
+def discussion(tx: Tx, issue: Issue, ts: str, *, is_whole: bool = False) -> Discussion:
+    found = tx.find(Discussion, issue_id=issue.id, ts=ts)
+    if not found:
+        return tx.add(Discussion(issue_id=issue.id, ts=ts, is_known=is_whole))
+    return tx.change(found, is_known=True) if is_whole and not found.is_known else found
+
+
+def comment_at(tx: Tx, discussion: Discussion, ts: str) -> Comment | None:
+    """The comment that this message is, or is a part of."""
+    if comment := tx.find(Comment, issue_id=discussion.issue_id, ts=ts):
+        return comment
+    if ts == discussion.ts:
+        return None
+    answers = tx.select(Comment, queries.ANSWER_BEFORE, discussion_id=discussion.id, position=position_of(ts))
+    return next((answer for answer in answers if ts in answer.more_ts), None)
+
+
+def next_position(tx: Tx, discussion_id: int) -> Position:
+    """Just after all that the discussion holds. Our own clock may differ from the one that dates the messages."""
+    [last] = tx.column(queries.LAST_POSITION, discussion_id=discussion_id)
+    return Position((last or 0) + 1)
+
+
+def scope(tx: Tx, issue: Issue, discussion_id: int) -> int:
+    return discussion_id if (issue.merge or tx.settings.merge) == Merge.DISCUSSION else 0
+
+
+def fallback_seconds(tx: Tx, issue: Issue) -> float:
+    return tx.settings.fallback_seconds if issue.fallback_seconds is None else issue.fallback_seconds
+
+
+def preview_mode(tx: Tx, issue: Issue, discussion: Discussion, member: Member) -> PreviewMode:
+    if issue.dm_with or member.id in discussion.no_preview_for:
+        return PreviewMode.OFF
+    return member.preview or issue.preview or tx.settings.preview
+
+
+def standing(
+    tx: Tx, issue: Issue, thread: Discussion | None, position: Position, replied_to: int | None = None
+) -> Standing:
+    """What a comment at this position finds: in a thread or, without one, at the top level."""
+    if not thread:
+        return Standing(top_level=True, assignee_id=issue.assignee_id)
+    before = {"discussion_id": thread.id, "position": position}
+    previous = next(iter(tx.select(Comment, queries.COMMENT_BEFORE, **before)), None)
+    heard = [previous] if previous and previous.agent_id else tx.select(Comment, queries.ANSWER_BEFORE, **before)
+    triggered = tx.select(Trigger, queries.TRIGGER_BEFORE, **before)
+    leaders = thread.leaders | {trigger.agent_id: trigger.team_id for trigger in triggered if trigger.team_id}
+
+    def target(agent_id: int | None) -> Target | None:
+        team = tx.roster.get(leaders.get(agent_id or 0))
+        still_leads = team and team.leader_id == agent_id and not team.archived
+        return Target(agent_id, team.id if team and still_leads else None) if agent_id else None
+
+    events: list[Trigger | Comment] = [*triggered, *heard]
+    last = max(events, key=lambda each: each.position, default=None)
+    return Standing(
+        top_level=False,
+        assignee_id=issue.assignee_id,
+        muted=thread.is_muted,
+        replied_to=target(replied_to or (previous.agent_id if previous else None)),
+        last_active=target(last.agent_id if last else None),
+        has_fallback=fallback_seconds(tx, issue) > 0,
+    )

@@ -1,0 +1,52 @@
+"""What Beckon has to tell people, by name. The wording is in `bot.views.notices`."""
+
+from enum import StrEnum, auto
+
+
+class Notice(StrEnum):
+    # Said in a channel or a thread.
+    WELCOME = auto()
+    EVERYONE = auto()
+    ASSIGNED_TO_MEMBER = auto()
+    UNASSIGNED = auto()
+    STATUS_SET = auto()
+    SETTING_SET = auto()
+    MUTED = auto()
+    FALLBACK = auto()
+    HAND_OFF_BLOCKED = auto()
+    HAND_OFF_TOO_WIDE = auto()
+    DROPPED = auto()
+    # Said to one person.
+    NOBODY_NOTIFIED = auto()
+    TOO_MANY_AGENTS = auto()
+    TOO_LONG = auto()
+    PICK_AGENT = auto()
+    PREVIEW_CANCELLED = auto()
+    NOTHING_TO_STOP = auto()
+    NOTHING_TO_EXPLAIN = auto()
+    MUTE_NEEDS_THREAD = auto()
+    RUNTIME_OFFLINE = auto()
+    UNDELIVERED = auto()
+    # Refusals.
+    GONE = auto()
+    NOT_YOURS = auto()
+    NOT_IN_CHANNEL = auto()
+    FULL_MEMBERS_ONLY = auto()
+    UNKNOWN_HANDLE = auto()
+    MAY_NOT_ASSIGN = auto()
+    WILL_NOT_START = auto()
+    MAY_NOT_STOP = auto()
+    MAY_NOT_RESUME = auto()
+    MAY_NOT_APPROVE = auto()
+    NOTHING_TO_RETRY = auto()
+    NOTHING_TO_CONTINUE = auto()
+    BAD_STATUS = auto()
+
+
+class Refusal(Exception):
+    """A use case says no, and its transaction is rolled back."""
+
+    def __init__(self, notice: Notice, **details: str) -> None:
+        super().__init__(notice)
+        self.notice = notice
+        self.details = details

@@ -1,0 +1,114 @@
+"""Opens SQLite or PostgreSQL, and brings its schema up to date."""
+
+import fcntl
+import os
+from pathlib import Path
+from typing import IO, Any
+
+import sqlalchemy as sa
+
+from core.errors import SetupError
+
+POOL_SIZE = 8
+MIGRATION_LOCK = 0xBEC0
+# A replica that freezes inside a transaction must not keep an issue locked, and a dead server must be noticed.
+POSTGRES = {
+    "connect_timeout": 5,
+    "tcp_user_timeout": 15_000,
+    "keepalives_idle": 10,
+    "options": "-c idle_in_transaction_session_timeout=15000",
+}
+
+
+def connect(url: str) -> sa.Engine:
+    try:
+        parsed = sa.make_url(url.strip())
+    except (sa.exc.ArgumentError, ValueError):
+        raise SetupError("This is not a database URL. Use sqlite:///beckon.db or postgresql://HOST/NAME") from None
+    backend = parsed.get_backend_name().lower()
+    if backend == "sqlite":
+        return _sqlite(parsed)
+    if backend not in ("postgresql", "postgres"):
+        raise SetupError(f"Beckon stores in SQLite or PostgreSQL, not {backend}. Use sqlite:/// or postgresql://")
+    try:
+        return sa.create_engine(
+            parsed.set(drivername="postgresql+psycopg"),
+            pool_size=POOL_SIZE,
+            hide_parameters=True,
+            connect_args={name: value for name, value in POSTGRES.items() if name not in parsed.query},
+        )
+    except ImportError:
+        raise SetupError("PostgreSQL needs its driver. Install Beckon with the extra: beckon-slack[postgres]") from None
+
+
+def _sqlite(url: sa.URL) -> sa.Engine:
+    if url.database in (None, "", ":memory:"):
+        raise SetupError("The SQLite URL names no file. Write it like sqlite:///beckon.db")
+    path = Path(url.database or "").expanduser()
+    try:
+        if not path.exists():
+            path.touch(mode=0o600)
+    except OSError as error:
+        raise SetupError(f"The database {path} cannot be made: {error.strerror}. Check its folder") from None
+    engine = sa.create_engine(url.set(drivername="sqlite", database=str(path.resolve())), hide_parameters=True)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.isolation_level = None  # the store says BEGIN IMMEDIATE itself
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def begin(connection: sa.Connection) -> None:
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def claim(engine: sa.Engine) -> IO[str] | None:
+    """Makes this the only bot on a SQLite file, for as long as the returned file stays open."""
+    if engine.dialect.name != "sqlite":
+        return None
+    lock = Path(f"{engine.url.database}.lock").open("a+", encoding="utf-8")  # noqa: SIM115
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        with lock:
+            lock.seek(0)
+            raise SetupError(
+                f"Another Beckon (process {lock.read()}) is already using {engine.url.database}. "
+                "Stop it first, or use PostgreSQL to run several"
+            ) from None
+    lock.truncate(0)
+    print(os.getpid(), end="", file=lock, flush=True)
+    return lock
+
+
+def migrate(engine: sa.Engine) -> None:
+    """One transaction, under a lock: replicas that start together migrate once."""
+    from alembic import command, config, util
+
+    settings = config.Config()
+    settings.set_main_option("script_location", "core.store:migrations")
+    settings.set_main_option("path_separator", "os")
+    try:
+        with engine.begin() as connection:
+            begin(connection)
+            if engine.dialect.name == "postgresql":
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+            settings.attributes["connection"] = connection
+            command.upgrade(settings, "head")
+    except util.CommandError:
+        raise SetupError("This database was made by a newer Beckon. Upgrade, or restore a backup") from None
+    except sa.exc.DBAPIError as error:
+        raise SetupError(f"The database {describe(engine)} cannot be opened: {cause(error)}") from None
+
+
+def describe(engine: sa.Engine) -> str:
+    return engine.url.set(drivername=engine.dialect.name, query={}).render_as_string(hide_password=True)
+
+
+def cause(error: sa.exc.DBAPIError) -> str:
+    """Only the first line: PostgreSQL quotes the row after it."""
+    return str(error.orig).strip().partition("\n")[0]

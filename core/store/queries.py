@@ -1,0 +1,88 @@
+"""The statements that are more than a match on columns. They are built once; `Tx.select` and `Tx.column` run them.
+
+States are written into the SQL, because only then can a partial index be used.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from core.states import LIVE, CommentKind, CommentState, RunState
+from core.store.tables import comments, discussions, outbox, prompts, runs, triggers, workers
+
+
+def _is(column: sa.ColumnElement[Any], *states: str) -> sa.ColumnElement[bool]:
+    return sa.or_(*(column == sa.literal_column(f"'{state}'") for state in states))
+
+
+def _given(*columns: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+    return sa.and_(*(column == sa.bindparam(column.name) for column in columns))
+
+
+_readable = _is(comments.c.kind, CommentKind.PLAIN) & ~_is(comments.c.state, CommentState.DELETED)
+_in_discussion = _given(comments.c.discussion_id)
+_earlier = comments.c.position < sa.bindparam("position")
+_newest_first = comments.c.position.desc()
+
+ALL_PENDING = sa.select(comments).where(_is(comments.c.state, CommentState.PENDING))
+PENDING = ALL_PENDING.where(_in_discussion).order_by(comments.c.position)
+COMMENT_BEFORE = sa.select(comments).where(_in_discussion, _earlier, _readable).order_by(_newest_first).limit(1)
+ANSWER_BEFORE = COMMENT_BEFORE.where(comments.c.agent_id.is_not(None))
+OWN_COMMENT_BEFORE = COMMENT_BEFORE.where(_given(comments.c.member_id))
+LAST_POSITION = sa.select(sa.func.max(comments.c.position)).where(_in_discussion)
+SPEAKERS = (
+    sa.select(comments.c.member_id).where(_in_discussion, _readable, comments.c.member_id.is_not(None)).distinct()
+)
+HISTORY = sa.select(comments).where(_in_discussion, _readable).order_by(_newest_first).limit(sa.bindparam("count"))
+ROOTS_BEFORE = (
+    sa.select(comments)
+    .join(discussions, (discussions.c.issue_id == comments.c.issue_id) & (discussions.c.ts == comments.c.ts))
+    .where(_given(discussions.c.issue_id), discussions.c.ts < sa.bindparam("ts"), _readable)
+    .order_by(discussions.c.ts.desc())
+    .limit(sa.bindparam("count"))
+)
+_since = _given(comments.c.issue_id) & (comments.c.ts >= sa.bindparam("ts"))
+ANY_COMMENT_SINCE = sa.select(comments.c.id).where(_since).limit(1)
+THREADS_ACTIVE_SINCE = sa.select(discussions.c.ts).where(
+    discussions.c.id.in_(sa.select(comments.c.discussion_id).where(_since))
+)
+
+# Of several agents named at once the first counts, and triggers are numbered in the order of the text.
+TRIGGER_BEFORE = (
+    sa.select(triggers)
+    .where(_given(triggers.c.discussion_id), triggers.c.position < sa.bindparam("position"))
+    .where(_is(triggers.c.state, *LIVE), ~triggers.c.fell_silent)
+    .order_by(triggers.c.position.desc(), triggers.c.id)
+    .limit(1)
+)
+
+_same_scope = _given(runs.c.issue_id, runs.c.agent_id, runs.c.scope)
+WAITING_IN_SCOPE = sa.select(runs).where(_same_scope, _is(runs.c.state, RunState.WAITING))
+RUNNING_IN_SCOPE = sa.select(runs).where(_same_scope, _is(runs.c.state, RunState.RUNNING))
+_ahead = runs.alias("ahead")
+STARTABLE = (
+    sa.select(runs.c.id)
+    .where(_is(runs.c.state, RunState.WAITING), _given(runs.c.runtime))
+    .where(
+        ~sa.exists().where(
+            _is(_ahead.c.state, RunState.RUNNING),
+            *(_ahead.c[name] == runs.c[name] for name in ("issue_id", "agent_id", "scope")),
+        )
+    )
+    .order_by(runs.c.id)
+    .limit(sa.bindparam("count"))
+)
+RUNNING_ON_WORKER = sa.select(runs.c.id).where(
+    _is(runs.c.state, RunState.RUNNING), _given(runs.c.runtime, runs.c.worker)
+)
+LATEST_RUNS = sa.select(runs).order_by(runs.c.id.desc()).limit(sa.bindparam("count"))
+LATEST_RUNS_OF_ISSUE = LATEST_RUNS.where(_given(runs.c.issue_id))
+LAPSED_WORKERS = sa.select(workers.c.id).where(workers.c.lease_until < sa.bindparam("now"))
+PROMPTS_THAT_HOLD = sa.select(prompts).where(
+    _given(prompts.c.issue_id),
+    prompts.c.created_at >= sa.bindparam("since"),
+    sa.type_coerce(prompts.c.job, sa.Text).contains(sa.bindparam("fragment")),
+)
+
+LANES = sa.select(outbox.c.lane).group_by(outbox.c.lane).order_by(sa.func.min(outbox.c.id))
+FIRST_IN_LANE = sa.select(outbox).where(_given(outbox.c.lane)).order_by(outbox.c.id).limit(1)

@@ -1,0 +1,128 @@
+"""The schema: a table for each record of `core.model`, and the indexes that hold its invariants.
+
+A change here needs a migration in `migrations/versions`. A test compares the two.
+"""
+
+import dataclasses
+import types
+import typing
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from core import model
+
+metadata = sa.MetaData()
+TABLES: dict[type, sa.Table] = {}
+
+
+class _Text(sa.TypeDecorator[str]):
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and value.replace("\0", "\ufffd")  # PostgreSQL stores no NUL
+
+
+class _Coded(sa.TypeDecorator[Any]):
+    """An enum as its value, and any other structure as JSON."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def __init__(self, hint: Any) -> None:
+        super().__init__()
+        self.hint = hint
+        self._json = None if isinstance(hint, type) and issubclass(hint, StrEnum) else TypeAdapter(hint)
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else self._json.dump_json(value).decode() if self._json else str(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else self._json.validate_json(value) if self._json else self.hint(value)
+
+
+_PLAIN: dict[Any, Any] = {
+    int: sa.BigInteger().with_variant(sa.Integer(), "sqlite"),
+    model.Position: sa.BigInteger(),
+    float: sa.Double(),
+    bool: sa.Boolean(),
+    str: _Text(),
+    bytes: sa.LargeBinary(),
+}
+
+
+def _table(record: type, name: str, *indexes: sa.Index) -> sa.Table:
+    columns: list[sa.Column[Any]] = []
+    for field in dataclasses.fields(record):
+        nullable = types.NoneType in typing.get_args(field.type)
+        hint = typing.get_args(field.type)[0] if nullable else field.type
+        kind = _PLAIN[hint] if hint in _PLAIN else _Coded(hint)
+        is_id = field.name == "id"
+        numbered = is_id and field.default == 0
+        columns.append(sa.Column(field.name, kind, nullable=nullable, primary_key=is_id, autoincrement=numbered))
+        if field.name == "due_at":
+            indexes += (_index(f"{name}_due", "due_at", where="due_at IS NOT NULL"),)
+    # Buttons outlive the records that they name, so an id is never used twice.
+    reuses_no_id = columns[0].autoincrement is True
+    TABLES[record] = sa.Table(name, metadata, *columns, *indexes, sqlite_autoincrement=reuses_no_id)
+    return TABLES[record]
+
+
+def _index(name: str, *columns: str, unique: bool = False, where: str | None = None) -> sa.Index:
+    condition = sa.text(where) if where else None
+    return sa.Index(name, *columns, unique=unique, sqlite_where=condition, postgresql_where=condition)
+
+
+workspace = _table(model.Workspace, "workspace")
+members = _table(model.Member, "members")
+colleagues = _table(model.Colleague, "colleagues", _index("one_colleague_per_handle", "folded", unique=True))
+changes = _table(model.Change, "changes", _index("changes_of_colleague", "colleague_id"))
+runtimes = _table(model.Runtime, "runtimes")
+workers = _table(model.Worker, "workers")
+issues = _table(model.Issue, "issues", _index("one_issue_per_channel", "channel", unique=True))
+discussions = _table(
+    model.Discussion, "discussions", _index("one_discussion_per_thread", "issue_id", "ts", unique=True)
+)
+comments = _table(
+    model.Comment,
+    "comments",
+    _index("one_comment_per_message", "issue_id", "ts", unique=True),
+    _index("comments_in_order", "discussion_id", "position"),
+    _index("answers_in_order", "discussion_id", "position", where="agent_id IS NOT NULL"),
+    _index("answers_of_run", "run_id", where="run_id IS NOT NULL"),
+    _index("pending_comments", "discussion_id", "position", where="state = 'pending'"),
+)
+drafts = _table(model.Draft, "drafts")
+previews = _table(model.Preview, "previews", _index("previews_of_member", "member_id", "state", "issue_id"))
+triggers = _table(
+    model.Trigger,
+    "triggers",
+    _index("one_trigger_per_comment_and_agent", "comment_id", "agent_id", "watches", "reports_on", unique=True),
+    _index("triggers_in_order", "discussion_id", "position"),
+    _index("fallbacks_of_discussion", "discussion_id", "watches", "state"),
+    _index("triggers_of_preview", "preview_id", where="preview_id IS NOT NULL"),
+    _index("triggers_of_run", "run_id", where="run_id IS NOT NULL"),
+)
+runs = _table(
+    model.Run,
+    "runs",
+    _index("one_waiting_run", "issue_id", "agent_id", "scope", unique=True, where="state = 'waiting'"),
+    _index("one_running_run", "issue_id", "agent_id", "scope", unique=True, where="state = 'running'"),
+    _index("runs_by_state", "state", "runtime"),
+    _index("runs_of_issue", "issue_id"),
+)
+conversations = _table(
+    model.Conversation,
+    "conversations",
+    _index("one_conversation_per_scope", "issue_id", "agent_id", "scope", unique=True),
+)
+prompts = _table(model.Prompt, "prompts", _index("prompts_of_issue", "issue_id", "created_at"))
+approvals = _table(model.Approval, "approvals", _index("one_approval_per_request", "run_id", "request_id", unique=True))
+handed_files = _table(model.HandedFile, "handed_files")
+outbox = _table(
+    model.Letter, "outbox", _index("one_letter_per_key", "key", unique=True), _index("letters_in_order", "lane", "id")
+)
+told = _table(model.Told, "told")

@@ -1,0 +1,160 @@
+"""What a use case works with: records in and out, the time, the settings, and the roster."""
+
+import secrets
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, Protocol, TypeVar
+
+import sqlalchemy as sa
+
+from core.config import WorkspaceConfig
+from core.model import Colleague, Issue, Member, Runtime, Workspace
+from core.notices import Notice, Refusal
+from core.roster import Roster
+from core.store.signals import Topic
+from core.store.tables import TABLES, workspace
+
+
+class Record(Protocol):
+    @property
+    def id(self) -> int | str: ...
+
+
+R = TypeVar("R", bound=Record)
+_ROSTER_VERSION = sa.select(workspace.c.roster_version)
+
+
+class Tx:
+    def __init__(self, connection: sa.Connection, now: float, settings: WorkspaceConfig, rosters: dict[str, Roster]):
+        self.connection = connection
+        self.now = now
+        self.settings = settings
+        self.topics: set[Topic] = set()  # signalled once the transaction has committed
+        self.lanes: set[str] = set()  # of the outbox, with new letters
+        self.deadline: float | None = None  # the earliest that it set
+        self._rosters = rosters
+        self._roster: Roster | None = None
+        self._locked: set[int] = set()
+
+    def get(self, kind: type[R], id: int | str | None) -> R:
+        if record := self.find(kind, id=id):
+            return record
+        raise Refusal(Notice.GONE)
+
+    def find(self, kind: type[R], /, **equal: Any) -> R | None:
+        return next(iter(self.all(kind, **equal)), None)
+
+    def all(self, kind: type[R], /, **equal: Any) -> list[R]:
+        """In the order of their ids. A tuple stands for any of its values."""
+        shape = tuple((name, isinstance(value, tuple)) for name, value in equal.items())
+        return sorted(self.select(kind, _select(kind, shape), **equal), key=lambda record: record.id)
+
+    def select(self, kind: type[R], statement: sa.Executable, **values: Any) -> list[R]:
+        names = _names(kind)
+        return [_make(kind, zip(names, row, strict=True)) for row in self.connection.execute(statement, values).all()]
+
+    def column(self, statement: sa.Executable, /, **values: Any) -> list[Any]:
+        return [row[0] for row in self.connection.execute(statement, values).all()]
+
+    def add(self, record: R) -> R:
+        values = dict(vars(record))
+        if not values["id"]:
+            del values["id"]
+        id = self.connection.execute(_insert(type(record)), values).scalar_one()
+        self._note_deadline(values)
+        return _make(type(record), values | {"id": id})
+
+    def change(self, record: R, /, **changes: Any) -> R:
+        self.connection.execute(_update(type(record)), changes | {"the_id": record.id})
+        self._note_deadline(changes)
+        return _make(type(record), vars(record) | changes)
+
+    def remove(self, record: Record) -> None:
+        self.connection.execute(_delete(type(record)), {"the_id": record.id})
+
+    def lock(self, issue_id: int) -> bool:
+        """Everything in an issue changes under its lock. True if what was read before may be out of date."""
+        if self.connection.dialect.name == "sqlite" or issue_id in self._locked:  # SQLite has one writer at a time
+            return False
+        self.connection.execute(_lock(Issue), {"the_id": issue_id})
+        self._locked.add(issue_id)
+        return True
+
+    def locked(self, kind: type[R], id: int) -> R:
+        """The record, read under the lock of its issue."""
+        record = self.get(kind, id)
+        issue_id = id if kind is Issue else vars(record)["issue_id"]
+        return self.get(kind, id) if issue_id and self.lock(issue_id) else record
+
+    def lock_workspace(self) -> Workspace:
+        """Changes to the roster, and elections, take turns."""
+        self.connection.execute(_lock(Workspace), {"the_id": 1})
+        return self.get(Workspace, 1)
+
+    def members(self, ids: Iterable[str]) -> list[Member]:
+        """Someone who was never looked up counts as an outsider."""
+        return [self.find(Member, id=id) or Member(id=id, name=id, is_full=False) for id in dict.fromkeys(ids)]
+
+    @property
+    def roster(self) -> Roster:
+        if not self._roster:
+            [version] = self.column(_ROSTER_VERSION)
+            self._roster = self._rosters.get(version)
+            if not self._roster:
+                colleagues = self.all(Colleague)
+                owners = self.all(Member, id=tuple({each.owner for each in colleagues if each.owner}))
+                self._rosters.clear()
+                self._roster = self._rosters[version] = Roster(colleagues, self.all(Runtime), owners)
+        return self._roster
+
+    def roster_changed(self) -> None:
+        # A random version cannot come up again after a rollback, as a counted one would.
+        self.change(self.lock_workspace(), roster_version=secrets.token_hex(8))
+        self._roster = None
+        self.topics.add(Topic.ROSTER)
+
+    def _note_deadline(self, values: dict[str, Any]) -> None:
+        if due_at := values.get("due_at"):
+            self.deadline = min(due_at, self.deadline or due_at)
+
+
+def _make(kind: type[R], values: Any) -> R:
+    record = object.__new__(kind)  # a frozen dataclass's own __init__ is ten times slower
+    vars(record).update(values)
+    return record
+
+
+@cache
+def _names(kind: type) -> list[str]:
+    return TABLES[kind].columns.keys()
+
+
+@cache
+def _select(kind: type, shape: tuple[tuple[str, bool], ...]) -> sa.Executable:
+    table = TABLES[kind]
+    return sa.select(table).where(
+        *(
+            table.c[name].in_(sa.bindparam(name)) if many else table.c[name] == sa.bindparam(name)
+            for name, many in shape
+        )
+    )
+
+
+@cache
+def _insert(kind: type) -> sa.Executable:
+    return sa.insert(TABLES[kind]).returning(TABLES[kind].c.id)
+
+
+@cache
+def _update(kind: type) -> sa.Executable:
+    return sa.update(TABLES[kind]).where(TABLES[kind].c.id == sa.bindparam("the_id"))
+
+
+@cache
+def _delete(kind: type) -> sa.Executable:
+    return sa.delete(TABLES[kind]).where(TABLES[kind].c.id == sa.bindparam("the_id"))
+
+
+@cache
+def _lock(kind: type) -> sa.Executable:
+    return sa.select(TABLES[kind].c.id).where(TABLES[kind].c.id == sa.bindparam("the_id")).with_for_update()

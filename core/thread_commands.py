@@ -1,0 +1,56 @@
+"""!mute, !stop and !why: commands that are typed as messages, because slash commands do not work in threads."""
+
+from core import outbox, previews, runs
+from core.model import Comment, Discussion, LetterKind, Member, Preview, Run
+from core.notices import Notice
+from core.states import ACTIVE, CommentKind, PreviewState
+from core.store import Tx, queries
+
+
+def obey(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> Discussion | None:
+    """Returns the thread if it changed."""
+    if comment.kind == CommentKind.MUTE and thread:
+        outbox.say(tx, Notice.MUTED, comment.issue_id, thread.id, name=author.name)
+        return tx.change(thread, is_muted=True)
+    if comment.kind == CommentKind.MUTE:
+        outbox.whisper(tx, Notice.MUTE_NEEDS_THREAD, author.id, comment)
+    elif comment.kind == CommentKind.STOP:
+        _stop(tx, thread, comment, author)
+    elif comment.kind == CommentKind.WHY:
+        _explain(tx, thread, comment, author)
+    return None
+
+
+def _stop(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
+    """In a thread it stops what was asked there; at the top level, all in the issue that its author may stop."""
+    waiting = tx.all(Preview, member_id=author.id, state=PreviewState.OPEN, issue_id=comment.issue_id)
+    undecided = [preview for preview in waiting if not thread or preview.discussion_id == thread.id]
+    active = [
+        run
+        for run in tx.all(Run, state=ACTIVE, issue_id=comment.issue_id)
+        if not thread or thread.id in run.discussions
+    ]
+    stoppable = [run for run in active if runs.may_stop(tx, author, run)]
+    for preview in undecided:
+        previews.cancel(tx, author.id, preview.id)
+    for run in reversed(stoppable):  # follow-ups first, so that nothing is put back into one that then stops
+        runs.stop(tx, author.id, run.id)
+    if active and not stoppable:
+        outbox.whisper(tx, Notice.MAY_NOT_STOP, author.id, comment, agent=tx.roster[active[0].agent_id].handle)
+    elif not stoppable:
+        outbox.whisper(tx, Notice.PREVIEW_CANCELLED if undecided else Notice.NOTHING_TO_STOP, author.id, comment)
+
+
+def _explain(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
+    """It asks about its author's last comment in that place or, if there is none, about anyone's."""
+    if thread:
+        before = {"discussion_id": thread.id, "position": comment.position}
+        own = tx.select(Comment, queries.OWN_COMMENT_BEFORE, member_id=author.id, **before)
+        earlier = own or tx.select(Comment, queries.COMMENT_BEFORE, **before)
+    else:
+        roots = tx.select(Comment, queries.ROOTS_BEFORE, issue_id=comment.issue_id, ts=comment.ts, count=50)
+        earlier = [root for root in roots if root.member_id == author.id] or roots
+    if earlier:
+        outbox.show(tx, LetterKind.WHY, author.id, comment.issue_id, outbox.thread_of(comment), about=earlier[0].id)
+    else:
+        outbox.whisper(tx, Notice.NOTHING_TO_EXPLAIN, author.id, comment)
