@@ -1,0 +1,172 @@
+"""The only place where Beckon's parts are wired together."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Self
+
+from slack_bolt.async_app import AsyncApp
+
+from bot import files, http
+from bot.catch_up import CatchUp
+from bot.connection import Connection
+from bot.delivery import Deliverer
+from bot.directory import Directory
+from bot.listeners import Services, buttons, commands, events
+from bot.settings import Settings
+from bot.slack import BAD_TOKEN, RateLimited, Refused, Slack, Unclear, backoff
+from core import claims, colleagues
+from core.config import Config
+from core.desk import StoreDesk
+from core.election import Election
+from core.errors import SetupError
+from core.runtimes.build import build
+from core.runtimes.protocol import Runtime
+from core.runtimes.worker import Worker
+from core.store import Store, StoreUnavailable, Topic, database
+from core.timers import Timers
+
+Loop = Callable[[], Awaitable[None]]
+FLUSH_SECONDS = 5
+log = logging.getLogger(__name__)
+
+
+class Beckon:
+    """`async with Beckon(...)` runs the bot. Leaving it without `drain` stops it as abruptly as a crash."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        config: Config,
+        clock: Callable[[], float] = time.time,
+        runtimes: Mapping[str, Runtime] | None = None,
+    ) -> None:
+        """`runtimes` take the place of those of the same name that the configuration describes."""
+        self.settings = settings
+        self.config = config
+        self.slack = Slack(settings.bot_token, settings.api_url)
+        app_token = settings.app_token
+        self.store = Store(settings.database_url, config.workspace, clock)
+        self.timers = Timers(self.store)
+        self.desk = StoreDesk(self.store, partial(files.download, self.slack))
+        self.election = Election(self.store)
+        self.directory = Directory(self.store, self.slack)
+        self.deliverer = Deliverer(self.store, self.slack, self.election.is_won)
+        self.catch_up = CatchUp(self.store, self.slack, self.directory)
+        self.runtimes = {
+            name: (runtimes or {}).get(name) or build(name, section, settings.environ)
+            for name, section in config.runtimes.items()
+            if section.kind != "remote"
+        }
+        self.workers = [Worker(self.desk, name, runtime) for name, runtime in self.runtimes.items()]
+        self.bolt = self._bolt()
+        self.connection = None
+        if app_token:
+            opener, is_alone = Slack(app_token, settings.api_url), not self.store.is_shared
+            catch_up = partial(self.store.announce, Topic.CATCH_UP)
+            self.connection = Connection(self.bolt, opener, is_alone=is_alone, on_open=catch_up)
+        self._stack = contextlib.AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        async with contextlib.AsyncExitStack() as stack:
+            await self._start(stack)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def drain(self, seconds: float) -> None:
+        """Takes no new run, and gives those under way some time. Events are stored to the end."""
+        await asyncio.gather(*(worker.drain(seconds) for worker in self.workers))
+        deadline = time.monotonic() + FLUSH_SECONDS
+        while not self.deliverer.is_idle and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+    async def is_connected(self) -> bool:
+        return not self.connection or await self.connection.is_up()
+
+    def _bolt(self) -> AsyncApp:
+        services = Services(self.store, self.slack, self.directory)
+        app = AsyncApp(
+            name="beckon",
+            client=self.slack.client,
+            signing_secret=self.settings.signing_secret or "unused",
+            before_authorize=events.middleware(services),  # authorising calls Slack, which an ack cannot wait for
+        )
+        for listeners in (commands, buttons):
+            listeners.register(app, services)
+        return app
+
+    async def _start(self, stack: contextlib.AsyncExitStack) -> None:
+        stack.callback(self.store.close)
+        stack.push_async_callback(self.slack.close)
+        if lock := database.claim(self.store.engine):
+            stack.enter_context(lock)
+        await asyncio.to_thread(database.migrate, self.store.engine)
+        await self._identify()
+        await self.store.run(colleagues.load, self.config)
+        await self.store.run(claims.restart, alone=not self.store.is_shared)
+        for runtime in self.runtimes.values():
+            stack.push_async_callback(runtime.close)
+        if address := self.settings.http:
+            server = http.application(self.store, self.desk, self.is_connected, None if self.connection else self.bolt)
+            stack.push_async_callback((await http.listen(server, *address)).cleanup)
+        loops: list[Loop] = [
+            self.timers.serve,
+            partial(self.election.serve, self._duties),
+            *(each.serve for each in self.workers),
+        ]
+        loops += [self.store.listen] if self.store.is_shared else []
+        if self.connection:
+            stack.push_async_callback(self.connection.close)
+            await self.connection.open()
+            loops.append(self.connection.watch)
+        stack.push_async_callback(_cancel, asyncio.create_task(_keep_running(*loops)))
+        log.info("Beckon is running, with %s agents and %s teams", len(self.config.agents), len(self.config.teams))
+
+    async def _duties(self) -> None:
+        """What only one replica does at a time."""
+        await _keep_running(self.deliverer.serve, self.directory.serve, self.catch_up.serve)
+
+    async def _identify(self) -> None:
+        for pause in backoff():
+            try:
+                return await self.slack.identify()
+            except (Refused, Unclear, RateLimited) as failure:
+                if isinstance(failure, Refused) or str(failure) in BAD_TOKEN:
+                    raise SetupError(
+                        f"Slack refused SLACK_BOT_TOKEN ({failure}). Copy it again from OAuth & Permissions "
+                        "in the app's settings"
+                    ) from None
+                log.warning("Cannot reach %s, and will try again: %r", self.settings.api_url, failure)
+                await asyncio.sleep(pause)
+        return None
+
+
+async def _keep_running(*loops: Loop) -> None:
+    async def keep(loop: Loop) -> None:
+        while True:
+            try:
+                await loop()
+            except Exception as failure:
+                is_expected = isinstance(failure, StoreUnavailable | Unclear | Refused | SetupError)
+                log.error(
+                    "%s starts again after: %s",
+                    getattr(loop, "__qualname__", "A loop"),
+                    failure,
+                    exc_info=not is_expected,
+                )
+                await asyncio.sleep(1 if isinstance(failure, StoreUnavailable) else 5)
+
+    async with asyncio.TaskGroup() as group:
+        for loop in loops:
+            group.create_task(keep(loop))
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)

@@ -1,0 +1,101 @@
+"""The two commands that run until they are stopped: `beckon run` and `beckon runtime connect`."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+from bot import logs
+from bot.settings import Settings
+from core import config_file
+from core.config import Config
+from core.errors import SetupError
+from core.runtimes.protocol import DeskRefusal, DeskUnreachable
+
+DRAIN_SECONDS = 20
+log = logging.getLogger(__name__)
+
+
+def bot() -> None:
+    settings, config = _prepare()
+    for name in ("SLACK_CLIENT_ID", "SLACK_CLIENT_SECRET"):  # together they would switch Bolt to OAuth
+        os.environ.pop(name, None)
+    until_stopped(_bot(settings, config))
+
+
+def runtime(url: str, allow_http: bool) -> None:
+    settings, config = _prepare()
+    if not (token := settings.environ.get("BECKON_RUNTIME_TOKEN")):
+        raise SetupError("BECKON_RUNTIME_TOKEN is not set. Get one where the bot runs: beckon runtime token NAME")
+    try:
+        until_stopped(_runtime(settings, config, url, token, allow_http))
+    except DeskRefusal as refusal:
+        raise SetupError(str(refusal)) from None
+
+
+def until_stopped(work: Coroutine[Any, Any, None]) -> None:
+    """Ctrl-C and SIGTERM cancel the work. It may tidy up, and a second signal cuts that short."""
+
+    async def main() -> None:
+        task = asyncio.create_task(work)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())
+
+
+def _prepare() -> tuple[Settings, Config]:
+    settings = Settings.read()
+    logs.configure(settings.environ)
+    return settings, config_file.read(settings.config_path)
+
+
+async def _bot(settings: Settings, config: Config) -> None:
+    from bot.app import Beckon
+
+    async with Beckon(settings, config) as beckon:
+        try:
+            await asyncio.Future()
+        finally:
+            log.info("Stopping. Runs under way get %s seconds", DRAIN_SECONDS)
+            await beckon.drain(DRAIN_SECONDS)
+
+
+async def _runtime(settings: Settings, config: Config, url: str, token: str, allow_http: bool) -> None:
+    from core.runtimes.build import build
+    from core.runtimes.remote import RemoteDesk
+    from core.runtimes.worker import Worker
+
+    async with contextlib.AsyncExitStack() as stack:
+        desk = RemoteDesk(url, token, allow_http)
+        stack.push_async_callback(desk.close)
+        while True:
+            try:
+                name = await desk.runtime_name()
+                break
+            except DeskUnreachable as failure:
+                log.warning("Waiting for the bot: %s", failure)
+                await asyncio.sleep(3)
+        section = config.runtimes.get(name)
+        if not section or section.kind == "remote":
+            raise SetupError(
+                f'The token is for the runtime "{name}". Say in {settings.config_path} what that is on this '
+                f'computer: add [runtimes.{name}] with kind = "acp" or "model"'
+            )
+        executor = build(name, section, settings.environ)
+        stack.push_async_callback(executor.close)
+        worker = Worker(desk, name, executor)
+        serving = asyncio.create_task(worker.serve())
+        stack.push_async_callback(asyncio.wait, [serving])
+        stack.callback(serving.cancel)
+        log.info("Connected as the runtime %s", name)
+        try:
+            await asyncio.shield(serving)
+        finally:
+            if not serving.done():
+                await worker.drain(DRAIN_SECONDS)

@@ -1,0 +1,184 @@
+"""Sends the outbox: each lane in order, and all lanes side by side, so that a stuck one holds up no other.
+
+Slack has no idempotency key. So a post is marked before it is sent, and if its fate is then unclear, our own echo or
+the thread's history must show that it is missing before it is sent again.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from bot import letters, messages, metrics
+from bot.letters import POST, Call
+from bot.slack import Identity, RateLimited, Refused, Slack, Unclear, backoff, bucket
+from core import receipts
+from core.model import Letter, LetterKind
+from core.notices import Refusal
+from core.receipts import Receipt
+from core.store import Store, StoreUnavailable, Topic, Tx, queries
+
+POLL_SECONDS = 5
+CLOCK_SKEW_SECONDS = 300
+RANKS = {kind: rank for rank, kind in enumerate(LetterKind)}
+ALREADY_SO = {
+    ("reactions.add", "already_reacted"),
+    ("reactions.add", "message_not_found"),
+    ("chat.delete", "message_not_found"),
+}
+BLOCKS_REFUSED = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long", "invalid_arguments")
+Done = tuple[Receipt, str]
+log = logging.getLogger(__name__)
+
+
+class Deliverer:
+    def __init__(self, store: Store, slack: Slack, is_elected: Callable[[], bool]) -> None:
+        self._store = store
+        self._slack = slack
+        self._is_elected = is_elected
+        self._lanes: dict[str, asyncio.Task[None]] = {}
+        self._refilled: set[str] = set()
+        self._database = asyncio.Semaphore(4)  # events must not queue for the database behind a large outbox
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._lanes
+
+    async def serve(self) -> None:
+        signals = self._store.signals
+        signals.on_letters = self._open
+        try:
+            while True:
+                seen = signals.counts[Topic.OUTBOX]
+                self._open(await self._store.run(Tx.column, queries.LANES))
+                await signals.wait(Topic.OUTBOX, seen, POLL_SECONDS)
+        finally:
+            signals.on_letters = lambda lanes: None
+            for task in self._lanes.values():
+                task.cancel()
+            await asyncio.gather(*self._lanes.values(), return_exceptions=True)
+            self._lanes.clear()
+
+    def _open(self, lanes: Iterable[str]) -> None:
+        for lane in lanes:
+            if lane in self._lanes:
+                self._refilled.add(lane)
+            else:
+                self._lanes[lane] = asyncio.create_task(self._empty(lane))
+
+    async def _empty(self, lane: str) -> None:
+        done: Done | None = None
+        pauses = backoff()
+        while True:
+            self._refilled.discard(lane)
+            try:
+                first, done = await self._advance(lane, done), None
+                if first:
+                    done, pauses = await self._deliver(*first), backoff()
+                elif lane not in self._refilled:
+                    del self._lanes[lane]
+                    return
+            except (Unclear, StoreUnavailable) as failure:
+                log.warning("Delivery to %s will be tried again: %s", lane, failure)
+                await asyncio.sleep(next(pauses))
+            except Exception:
+                log.exception("Delivery to %s failed", lane)
+                done = None
+                await asyncio.sleep(next(pauses))
+
+    async def _advance(self, lane: str, done: Done | None) -> tuple[Letter, Call | None] | None:
+        async with self._database:
+            return await self._store.run(_advance, self._slack.identity, lane, done)
+
+    async def _deliver(self, letter: Letter, call: Call | None) -> Done | None:
+        """None if the lane is to be read again."""
+        if not call:
+            return await self._find(letter)
+        while True:
+            if await self._slack.pacer.turn(bucket(call.method, call.arguments), RANKS[letter.kind]):
+                fresh = await self._store.run(_compose, self._slack.identity, letter)  # progress is stale by now
+                if not fresh or fresh.method != call.method:
+                    await self._store.run(_unmark, letter)
+                    return None
+                call = fresh if "blocks" in call.arguments else call
+            if not self._is_elected():
+                raise Unclear("this replica may have lost its lease")
+            try:
+                response = await self._slack.call(call.method, **call.arguments)
+                return call.receipt, response.get("ts", "")
+            except RateLimited:
+                continue
+            except Refused as refusal:
+                if (call.method, refusal.error) in ALREADY_SO:
+                    return call.receipt, ""
+                if refusal.error not in BLOCKS_REFUSED or "blocks" not in call.arguments:
+                    await self._give_up(letter, refusal.error)
+                    return None
+                log.warning("Slack refused the blocks of a %s (%s); sending plain text", letter.kind, refusal.error)
+                call = replace(
+                    call, arguments={name: value for name, value in call.arguments.items() if name != "blocks"}
+                )
+
+    async def _find(self, letter: Letter) -> Done | None:
+        """Looks for a post whose fate is unclear. If it is not there, the letter is free to be sent."""
+        channel, thread_ts = letter.sent_to or "", letter.sent_in
+        method, where = ("conversations.replies", {"ts": thread_ts}) if thread_ts else ("conversations.history", {})
+        oldest = f"{letter.created_at - CLOCK_SKEW_SECONDS:.6f}"
+        try:
+            if channel == letter.member_id:  # a DM, whose own id is needed to read it
+                channel = await self._direct_channel(channel)
+            pages = self._slack.pages(
+                method, "messages", -1, channel=channel, oldest=oldest, include_all_metadata=True, **where
+            )
+            async for page in pages:
+                for raw in page:
+                    receipt = messages.receipt(raw, self._slack.identity)
+                    if receipt and (receipt.key, receipt.part) == (letter.key, letter.parts_sent):
+                        return receipt, raw["ts"]
+        except Refused:
+            pass  # a rare duplicate is better than a lost answer
+        await self._store.run(_unmark, letter)
+        return None
+
+    async def _direct_channel(self, member_id: str) -> str:
+        async for page in self._slack.pages("users.conversations", "channels", -1, types="im"):
+            for channel in page:
+                if channel.get("user") == member_id:
+                    return str(channel["id"])
+        raise Refused("channel_not_found")
+
+    async def _give_up(self, letter: Letter, error: str) -> None:
+        log.warning("Slack refused a %s about record %s for good: %s", letter.kind, letter.about, error)
+        metrics.GIVEN_UP.inc()
+        await self._store.run(receipts.give_up, letter.key, error)
+
+
+def _advance(tx: Tx, me: Identity, lane: str, done: Done | None) -> tuple[Letter, Call | None] | None:
+    """Confirms what was just delivered, and returns the lane's next letter: with no call if it may be out already."""
+    if done:
+        receipts.confirm(tx, *done)
+    while first := tx.select(Letter, queries.FIRST_IN_LANE, lane=lane):
+        [letter] = first
+        if letter.issue_id and tx.lock(letter.issue_id):
+            continue
+        if letter.sent_to:
+            return letter, None
+        if call := _compose(tx, me, letter):
+            if call.method == POST:
+                letter = tx.change(letter, sent_to=call.arguments["channel"], sent_in=call.arguments["thread_ts"])
+            return letter, call
+        tx.remove(letter)
+    return None
+
+
+def _compose(tx: Tx, me: Identity, letter: Letter) -> Call | None:
+    if letter.issue_id:
+        tx.lock(letter.issue_id)
+    try:
+        return letters.compose(tx, me, letter)
+    except Refusal:  # its record was erased meanwhile
+        return None
+
+
+def _unmark(tx: Tx, letter: Letter) -> None:
+    tx.change(letter, sent_to=None)

@@ -1,0 +1,62 @@
+"""What BECKON_HTTP serves: health, metrics, remote runtimes, and events where there is no socket."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
+from slack_bolt.async_app import AsyncApp
+
+from bot import metrics
+from core import limits
+from core.desk import StoreDesk
+from core.errors import SetupError
+from core.runtimes import gateway
+from core.store import Store, StoreUnavailable
+
+DATABASE_SECONDS = 3
+
+
+def application(
+    store: Store, desk: StoreDesk, is_connected: Callable[[], Awaitable[bool]], events: AsyncApp | None
+) -> web.Application:
+    async def has_database() -> bool:
+        try:
+            await asyncio.wait_for(store.run(metrics.read_gauges), DATABASE_SECONDS)
+        except (StoreUnavailable, TimeoutError):
+            return False
+        return True
+
+    async def health(_: web.Request) -> web.Response:
+        checks = {"slack": await is_connected(), "database": await has_database()}
+        return web.json_response(checks, status=200 if all(checks.values()) else 503)
+
+    async def figures(_: web.Request) -> web.Response:
+        await has_database()
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def event(request: web.Request) -> web.Response:
+        assert events
+        try:
+            return await to_aiohttp_response(await events.async_dispatch(await to_bolt_request(request)))
+        except (ValueError, TypeError, AttributeError):  # Bolt parses the body before it checks the signature
+            raise web.HTTPBadRequest(text="This is not a request from Slack") from None
+
+    app = web.Application(client_max_size=limits.HTTP_REQUEST_BYTES)
+    app.add_routes([web.get("/healthz", health), web.get("/metrics", figures), *gateway.routes(desk, desk.identify)])
+    app.add_routes([web.post("/slack/events", event)] if events else [])
+    return app
+
+
+async def listen(app: web.Application, host: str, port: int) -> web.AppRunner:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, handler_cancellation=True)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port).start()
+    except OSError as error:
+        await runner.cleanup()
+        raise SetupError(
+            f"BECKON_HTTP: cannot listen on {host}:{port} ({error.strerror}). Choose another address"
+        ) from None
+    return runner

@@ -1,0 +1,178 @@
+"""/beckon and /note. The reply travels in the ack, so it arrives even where the app is not a member."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TypeVar
+
+from slack_bolt.async_app import AsyncAck, AsyncApp
+
+from bot import markup, messages, sheets
+from bot.listeners import TRY_AGAIN, Services
+from bot.slack import Identity, Json
+from bot.views import commands, notices
+from bot.views.blocks import View
+from core import access, assignment, drafts, issues, members, mentions
+from core.config import Merge, PreviewMode
+from core.handles import fold
+from core.mentions import Name
+from core.model import Member, Run
+from core.notices import Notice, Refusal
+from core.store import Tx, queries
+
+E = TypeVar("E", bound=StrEnum)
+RUNS_LISTED = 15
+_SECONDS = re.compile(r"(\d{1,5}) ?(s|m|min|)")
+
+
+@dataclass(frozen=True)
+class Command:
+    member_id: str
+    channel: str
+    text: str  # markup, after the subcommand
+    me: Identity
+
+
+class Misused(Exception):
+    """The subcommand's usage is the reply."""
+
+
+def register(app: AsyncApp, services: Services) -> None:
+    @app.command("/beckon")
+    async def beckon(ack: AsyncAck, command: Json) -> None:
+        name, text = _first_word(command.get("text", ""))
+        name = fold(name) or "help"
+        try:
+            view = await obey(command, SUBCOMMANDS[name], text) if name in SUBCOMMANDS else commands.unknown(name)
+        except Misused:
+            view = commands.usage(name)
+        await ack(**vars(view) if view else {})
+
+    @app.command("/note")
+    async def note(ack: AsyncAck, command: Json) -> None:
+        text = command.get("text", "").strip()
+        view = await obey(command, _note, text) if text else commands.empty_note()
+        await ack(**vars(view) if view else {})
+
+    async def obey(payload: Json, use_case: Callable[[Tx, Command], View | None], text: str) -> View | None:
+        command = Command(payload["user_id"], payload["channel_id"], text, services.me)
+        typed = markup.plain(text) if use_case in (_ask, _note, _assign) else ""
+        try:
+            await services.meet(command.member_id, None if use_case in (_help, _agents, _preview) else command.channel)
+            return await services.store.run(use_case, command)
+        except Refusal as refusal:
+            return notices.with_text_back(notices.words(refusal.notice, refusal.details), typed)
+        except TRY_AGAIN:
+            return commands.busy(typed)
+
+
+def _help(tx: Tx, command: Command) -> View:
+    return commands.help()
+
+
+def _note(tx: Tx, command: Command) -> None:
+    issue = issues.open_in(tx, command.channel)
+    drafts.send_at_once(tx, messages.draft(issue.id, command.member_id, command.text, command.me, is_note=True))
+
+
+def _ask(tx: Tx, command: Command) -> View:
+    if not command.text:
+        raise Misused
+    draft = messages.draft(issues.open_in(tx, command.channel).id, command.member_id, command.text, command.me)
+    return sheets.draft(tx, drafts.propose(tx, draft))
+
+
+def _assign(tx: Tx, command: Command) -> None:
+    who, note = _first_word(command.text)
+    if not who:
+        raise Misused
+    named = mentions.read(markup.prose({"text": who}, command.me.user_id))
+    note = markup.without_broadcasts(note)
+    if named.people:
+        assignment.assign_to_member(tx, command.member_id, command.channel, named.people[0], markup.plain(note))
+    elif colleague := tx.roster.resolve(named.names[0] if named.names else Name("typed", fold(who))):
+        assignment.assign(tx, command.member_id, command.channel, colleague.id, note, markup.plain(note))
+    else:
+        raise Refusal(Notice.UNKNOWN_HANDLE, handle=markup.plain(who)[:50])
+
+
+def _unassign(tx: Tx, command: Command) -> None:
+    assignment.unassign(tx, command.member_id, command.channel)
+
+
+def _issue(tx: Tx, command: Command) -> View:
+    issue = issues.open_in(tx, command.channel)
+    return commands.issue(issue, tx.roster.get(issue.assignee_id), tx.settings)
+
+
+def _status(tx: Tx, command: Command) -> None:
+    assignment.set_status(tx, command.member_id, command.channel, markup.plain(command.text))
+
+
+def _set(tx: Tx, command: Command) -> None:
+    setting, value = _first_word(fold(command.text))
+    if setting == "preview":
+        assignment.set_preview(tx, command.member_id, command.channel, _choice(PreviewMode, value))
+    elif setting == "merge":
+        assignment.set_merge(tx, command.member_id, command.channel, _choice(Merge, value))
+    elif setting == "fallback":
+        assignment.set_fallback(tx, command.member_id, command.channel, _seconds(value))
+    else:
+        raise Misused
+
+
+def _preview(tx: Tx, command: Command) -> View:
+    mode = _choice(PreviewMode, fold(command.text))
+    members.set_preview(tx, command.member_id, mode)
+    return commands.own_preview(mode)
+
+
+def _agents(tx: Tx, command: Command) -> View:
+    member, word = tx.get(Member, command.member_id), fold(markup.plain(command.text)).removeprefix("@")
+    usable = [each for each in tx.roster.colleagues if not each.archived and access.may_run(tx.roster, member, each)]
+    found = [each for each in usable if word in fold(f"{each.handle} {each.name} {each.description}")]
+    return commands.agents(tx.roster, member, found)
+
+
+def _runs(tx: Tx, command: Command) -> View:
+    issue = issues.open_in(tx, command.channel)
+    return commands.run_list(
+        tx.select(Run, queries.LATEST_RUNS_OF_ISSUE, issue_id=issue.id, count=RUNS_LISTED), tx.roster, tx.now
+    )
+
+
+def _first_word(text: str) -> tuple[str, str]:
+    """A mention is one word, even if its label has spaces."""
+    found = re.match(r"\s*(<[^<>]*>|\S*)\s*", text)
+    assert found
+    return found[1], text[found.end() :].rstrip()
+
+
+def _choice(choices: type[E], word: str) -> E | None:
+    if word != "default" and word not in list(choices):
+        raise Misused
+    return None if word == "default" else choices(word)
+
+
+def _seconds(word: str) -> float | None:
+    if word == "default":
+        return None
+    found = _SECONDS.fullmatch("0" if word == "off" else word)
+    if not found or (seconds := int(found[1]) * (60 if found[2].startswith("m") else 1)) > 86_400:
+        raise Misused
+    return seconds
+
+
+SUBCOMMANDS: dict[str, Callable[[Tx, Command], View | None]] = {
+    "ask": _ask,
+    "assign": _assign,
+    "unassign": _unassign,
+    "issue": _issue,
+    "status": _status,
+    "set": _set,
+    "preview": _preview,
+    "agents": _agents,
+    "runs": _runs,
+    "help": _help,
+}

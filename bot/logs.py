@@ -1,0 +1,27 @@
+"""Logs name runs, channels and causes. They hold no message text, and secrets are masked as a last defence."""
+
+import logging
+import re
+from collections.abc import Mapping
+
+_SECRET_NAME = re.compile("TOKEN|SECRET|KEY|PASSWORD", re.IGNORECASE)
+_SECRET_SHAPES = [r"(?:xox[a-z]|xapp)-[\w-]+", r"(?<=://)[^/\s:@]*:[^/\s@]+(?=@)", r"wss?://\S+", r"https://hooks\.\S+"]
+
+
+class _Masking(logging.Formatter):
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
+        values = [re.escape(value) for name, value in environ.items() if _SECRET_NAME.search(name) and len(value) >= 8]
+        self._secrets = re.compile("|".join([*values, *_SECRET_SHAPES]))
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self._secrets.sub("[secret]", super().format(record))
+
+
+def configure(environ: Mapping[str, str], level: int = logging.INFO) -> None:
+    """Libraries stay at warnings, because below that they log whole payloads."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Masking(environ))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    for package in ("bot", "core"):
+        logging.getLogger(package).setLevel(level)

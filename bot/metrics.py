@@ -1,0 +1,29 @@
+"""What /metrics shows. Counters are this process's own; gauges are read from the database, so replicas agree."""
+
+import sqlalchemy as sa
+from prometheus_client import Counter, Gauge, Histogram
+
+from core.states import ACTIVE
+from core.store import Tx, queries, tables
+
+EVENTS = Counter("beckon_events", "Events from Slack, by what became of them", ["outcome"])
+ACK_SECONDS = Histogram("beckon_ack_seconds", "From an event's arrival until it is stored")
+CALLS = Counter("beckon_slack_calls", "Web API calls", ["method", "outcome"])
+GIVEN_UP = Counter("beckon_undeliverable", "Posts that Slack refused for good")
+CONNECTIONS = Counter("beckon_socket_connections", "Socket Mode connections that were opened")
+RUNS = Gauge("beckon_runs", "Runs that are under way", ["state"])
+OUTBOX = Gauge("beckon_outbox", "Posts that wait for delivery")
+OUTBOX_AGE = Gauge("beckon_outbox_oldest_seconds", "How long the oldest of them has waited")
+PENDING = Gauge("beckon_pending_comments", "Comments that wait for a lookup")
+ONLINE = Gauge("beckon_runtime_usable", "1 if the runtime is online and can start runs", ["runtime"])
+
+
+def read_gauges(tx: Tx) -> None:
+    for state in ACTIVE:
+        RUNS.labels(state).set(tx.column(sa.select(sa.func.count()).where(tables.runs.c.state == state))[0])
+    count, oldest = tx.connection.execute(sa.select(sa.func.count(), sa.func.min(tables.outbox.c.created_at))).one()
+    OUTBOX.set(count)
+    OUTBOX_AGE.set(tx.now - oldest if count else 0)
+    PENDING.set(len(tx.column(queries.ALL_PENDING)))
+    for runtime in tx.roster.runtimes.values():
+        ONLINE.labels(runtime.id).set(runtime.online and not runtime.problem)

@@ -1,0 +1,132 @@
+"""The wording of notices, refusals and causes."""
+
+from bot.markup import escape
+from bot.views.blocks import View, code, context, handle, link, section, simple, title
+from core import limits
+from core.model import Colleague
+from core.notices import Notice
+from core.states import Cause
+
+AGENTS_IN_WELCOME = 8
+RETURNED_CHARS = 12_000
+
+CAUSES = {
+    Cause.NO_ACCESS: "its Access does not include the person asking",
+    Cause.ARCHIVED: "it is archived",
+    Cause.OWNER_GONE: "its owner's account is deactivated, and an admin must take it over",
+    Cause.NO_RUNTIME: "it has no runtime",
+    Cause.RUNTIME_DENIED: "its owner may not use its runtime",
+    Cause.RUNTIME_PROBLEM: "its runtime is not ready",
+    Cause.TOO_FAST: "you have reached this workspace's limit of runs per minute. Wait a minute, then ask again",
+    Cause.FUSE: "the agents have taken many turns since a person last spoke",
+    Cause.BYSTANDER: "someone who may not run it has commented here, and it would read that",
+    Cause.EDITED: "the comment was edited",
+    Cause.DELETED: "the comment was deleted",
+    Cause.ANSWERED: "the agent replied in time",
+    Cause.MERGED: "an earlier comment's fallback covers it",
+    Cause.STOPPED: "it was stopped",
+    Cause.TARGET_SKIPPED: "the agent that it stands in for did not start",
+    Cause.NO_ASSIGNEE: "no other agent was the assignee by then",
+    Cause.CLOSED: "the channel was archived, or Beckon left it",
+    Cause.CUT_OFF: "it was cut off by a restart or a lost connection",
+    Cause.NO_OUTPUT: "it ended without an answer",
+    Cause.TOO_MUCH_OUTPUT: f"its answer was over {limits.ANSWER_CHARS:,} characters",
+    Cause.WAITED_TOO_LONG: "it waited too long for its runtime",
+}
+
+# Details whose value picks a phrase.
+PHRASES: dict[str, dict[str, str]] = {
+    "cause": {str(cause): words for cause, words in CAUSES.items()},
+    "doing": {
+        "offline": "its runtime is offline",
+        "waiting": "it has not started yet",
+        "running": "it is still working",
+        "failed": "its run failed",
+    },
+    "reason": {
+        "off": "`@all` is turned off in this workspace",
+        "guest": "only full members of the workspace can use it",
+        "recent": "this channel was notified less than 10 minutes ago",
+        "late": "Beckon saw your message too late",
+    },
+    "what": {"answer": "an agent's answer", "draft": "your comment", "file": "an agent's file"},
+}
+
+WORDING = {
+    Notice.ASSIGNED_TO_MEMBER: "*{name}* assigned this issue to <@{assignee}>. {note}",
+    Notice.UNASSIGNED: "*{name}* removed the assignee.",
+    Notice.STATUS_SET: "*{name}* set the status to *{status}*.",
+    Notice.SETTING_SET: "*{name}* set this channel's {setting} to *{value}*.",
+    Notice.MUTED: ":mute: *{name}* muted this thread. Replies start no agent until someone names one.",
+    Notice.FALLBACK: "`@{target}` has not answered ({doing}), so the assignee, `@{agent}`, steps in.",
+    Notice.HAND_OFF_BLOCKED: ":no_entry_sign: The hand-off to `@{agent}` is blocked: {cause}.",
+    Notice.HAND_OFF_TOO_WIDE: f"`@{{agent}}` named more than {limits.AGENTS_PER_COMMENT} agents, so none was started.",
+    Notice.DROPPED: ":no_entry_sign: `@{agent}` did not start for a comment here: {cause}.",
+    Notice.PICK_AGENT: "There is no agent here to answer that. `/beckon agents` lists those that you may run.",
+    Notice.NOBODY_NOTIFIED: "Your `@all` notified nobody: {reason}.",
+    Notice.TOO_MANY_AGENTS: f"That names more than {limits.AGENTS_PER_COMMENT} agents, so none starts. Name fewer.",
+    Notice.TOO_LONG: f"That is over {limits.COMMENT_CHARS:,} characters, so no agent starts. Attach it as a file.",
+    Notice.PREVIEW_CANCELLED: "Your waiting preview is cancelled. Nothing starts.",
+    Notice.NOTHING_TO_STOP: "Nothing is running or waiting here.",
+    Notice.NOTHING_TO_EXPLAIN: "There is no earlier comment here to explain.",
+    Notice.MUTE_NEEDS_THREAD: "`!mute` works in a thread. For the channel, use `/beckon unassign`.",
+    Notice.RUNTIME_OFFLINE: (
+        "`@{agent}` has work waiting, but your runtime *{runtime}* is offline. "
+        "It starts as soon as `beckon runtime connect` runs on that computer."
+    ),
+    Notice.UNDELIVERED: ":warning: Slack did not let Beckon post {what} in <#{channel}> (`{error}`).",
+    Notice.GONE: "That is no longer there.",
+    Notice.NOT_YOURS: "Only the comment's author can do that.",
+    Notice.NOT_IN_CHANNEL: "Beckon is not in this channel. Add it with `/invite @Beckon`, then try again.",
+    Notice.FULL_MEMBERS_ONLY: "Only full members of this workspace can change an issue.",
+    Notice.UNKNOWN_HANDLE: "There is no agent or team called `{handle}`. `/beckon agents` lists yours.",
+    Notice.MAY_NOT_ASSIGN: "`@{agent}` cannot be assigned: {cause}.",
+    Notice.WILL_NOT_START: "`@{agent}` will not start: {cause}.",
+    Notice.MAY_NOT_STOP: "Only those who asked, the owner of `@{agent}` or an admin can stop this run.",
+    Notice.MAY_NOT_RESUME: "Only those who asked, or the owner of `@{agent}`, can do that.",
+    Notice.MAY_NOT_APPROVE: "This request is not yours to answer. It says who can.",
+    Notice.NOTHING_TO_RETRY: "There is nothing to retry: that was done already, or the comments are gone.",
+    Notice.NOTHING_TO_CONTINUE: "That hand-off is no longer waiting.",
+    Notice.BAD_STATUS: "A status is 1 to {limit} characters, such as `/beckon status in review`.",
+}
+
+
+def words(notice: Notice, details: dict[str, str]) -> str:
+    filled = {name: PHRASES.get(name, {}).get(value) or escape(value) for name, value in details.items()}
+    return WORDING[notice].format(**filled).strip()
+
+
+def notice(kind: Notice, details: dict[str, str]) -> View:
+    if kind == Notice.UNDELIVERED and details["what"] == "erase":
+        return simple(f"Slack did not let Beckon delete your comment in <#{details['channel']}>. An admin can.")
+    return with_text_back(words(kind, details), details.get("text", ""))
+
+
+def with_text_back(message: str, text: str) -> View:
+    """Hands back what could not be posted, so that it is not lost."""
+    view = simple(message)
+    view.blocks.extend([code(text[:RETURNED_CHARS])] if text else [])
+    view.blocks.extend([context("Only the start is shown.")] if len(text) > RETURNED_CHARS else [])
+    return view
+
+
+def everyone(name: str, url: str) -> View:
+    return simple(f"<!channel> *{escape(name)}* asks everyone to read {link(url, 'this comment')}.")
+
+
+def welcome(shared: list[Colleague]) -> View:
+    """`shared` is what the whole workspace may run."""
+    listed = [f"{title(each)} {handle(each)}  {escape(each.description)}" for each in shared[:AGENTS_IN_WELCOME]]
+    if len(shared) > AGENTS_IN_WELCOME:
+        listed.append(f"…and {len(shared) - AGENTS_IN_WELCOME} more.")
+    opening = "Hello! Mention an agent by its handle, and it answers in the thread. You see who will run first."
+    return View(
+        opening,
+        [
+            section(opening),
+            section("\n".join(listed) or "No agent is shared with the whole workspace yet."),
+            context(
+                "`/beckon agents` lists yours · `/beckon assign @handle` gives this channel to one · `/beckon help`"
+            ),
+        ],
+    )
