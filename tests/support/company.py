@@ -1,0 +1,259 @@
+"""The real bot on the sandbox, with a scripted model and a clock that moves only when told to.
+
+Whatever a test does through `Company`, `Channel` or `Thread` returns once the bot has finished reacting to it.
+"""
+
+import asyncio
+import copy
+import time
+from contextlib import AsyncExitStack
+
+from bot.app import Beckon
+from bot.sandbox import Sandbox
+from bot.settings import Settings
+from core.config import Config
+from core.model import Comment, Issue, Run
+from core.states import RunState
+from core.store import queries
+from tests.support.contract import check_calls
+from tests.support.model_server import ScriptedModel
+from tests.support.screens import buttons, text_of
+
+ADA, BOB, ADMIN, GUEST, OUTSIDER = "UADA", "UBOB", "UADMIN", "UGUEST", "UOUTSIDER"
+AGENTS = {
+    "reviewer": {"name": "Reviewer", "icon": ":mag:", "instructions": "Review for correctness first."},
+    "coder": {"name": "Coder", "description": "Writes code"},
+    "planner": {"name": "Planner"},
+    "private": {"name": "Private", "access": "owner"},
+    "sleepy": {"name": "Sleepy", "runtime": "laptop"},
+}
+CONFIG = {
+    "workspace": {},
+    "runtimes": {"local": {"kind": "model", "model": "scripted"}, "laptop": {"kind": "remote", "owner": ADA}},
+    "agents": {name: {"runtime": "local", "owner": ADA, "access": "workspace"} | each for name, each in AGENTS.items()},
+    "teams": {
+        "delivery": {"leader": "planner", "members": {"coder": "implements", BOB: "approves"}, "instructions": "Ship."}
+    },
+}
+
+
+class Clock:
+    def __init__(self):
+        self.now = 1_800_000_000.0
+
+    def __call__(self):
+        return self.now
+
+
+class Company:
+    """Ada owns every agent. Bob is her colleague; there is an admin, a guest and someone from another company."""
+
+    def __init__(self, database_url):
+        self.clock = Clock()
+        self.sandbox = Sandbox(self.clock)
+        self.model = ScriptedModel()
+        self.config = copy.deepcopy(CONFIG)
+        self.environ = {"BECKON_DATABASE_URL": database_url}
+        self.beckon = None
+        workspace = self.sandbox.workspace
+        workspace.add_user(ADA, "Ada")
+        workspace.add_user(BOB, "Bob")
+        workspace.add_user(ADMIN, "Root", admin=True)
+        workspace.add_user(GUEST, "Guest", guest=True)
+        workspace.add_user(OUTSIDER, "Outsider", outsider=True)
+        self.ada, self.bob, self.admin, self.guest, self.outsider = map(
+            self.sandbox.person, (ADA, BOB, ADMIN, GUEST, OUTSIDER)
+        )
+        self.channel = self.add_channel("CSHOP", "shop")
+
+    async def __aenter__(self):
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self.sandbox)
+            await stack.enter_async_context(self.model)
+            self.config["runtimes"]["local"]["base_url"] = self.model.base_url
+            self.environ |= {
+                "SLACK_API_URL": self.sandbox.api_url,
+                "SLACK_BOT_TOKEN": self.sandbox.bot_token,
+                "SLACK_APP_TOKEN": self.sandbox.app_token,
+            }
+            stack.push_async_callback(self.stop)
+            await self.start()
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_):
+        await self._stack.aclose()
+        check_calls(self.sandbox.calls)
+
+    def add_channel(self, id, name, **options):
+        self.sandbox.workspace.add_channel(id, name, **options)
+        return Channel(self, id)
+
+    async def start(self):
+        self.beckon = await Beckon(Settings(self.environ), Config.model_validate(self.config), self.clock).__aenter__()
+        await self.settle()
+
+    async def stop(self):
+        """As abruptly as a crash."""
+        if self.beckon:
+            beckon, self.beckon = self.beckon, None
+            await beckon.__aexit__()
+
+    async def restart(self, **changes):
+        """With changes to beckon.toml, such as `workspace={"preview": "off"}`. A None removes a key."""
+        await self.stop()
+        _merge(self.config, changes)
+        await self.start()
+
+    async def wait(self, seconds):
+        self.clock.now += seconds
+        if self.beckon:
+            await self.beckon.timers.fire()
+        await self.settle()
+
+    async def click(self, message, action_id, value=None, *, by=None):
+        await (by or self.ada).click(message, action_id, value)
+        await asyncio.sleep(0.02)  # the reply follows the ack
+        await self.settle()
+
+    def stored(self, kind, **equal):
+        return self.beckon.store.call(lambda tx: tx.all(kind, **equal))
+
+    def calls(self, handle=None):
+        """All that the model was asked: for one agent, or for any."""
+        return [call for call in self.model.calls if not handle or handle_of(call) == handle]
+
+    def running(self):
+        return sorted(handle_of(call) for call in self.model.calls if not call.ended.is_set())
+
+    def call(self, handle):
+        """The agent's run that is under way."""
+        [call] = [call for call in self.calls(handle) if not call.ended.is_set()]
+        return call
+
+    async def answer(self, handle, text="Done."):
+        await self.call(handle).finish(text)
+        await self.settle()
+
+    async def fail(self, handle, status=400, message="It broke"):
+        await self.call(handle).fail(status, message)
+        await self.settle()
+
+    def direct(self, person=None):
+        """The person's DM with the app."""
+        return Channel(self, (person or self.ada).dm)
+
+    async def settle(self):
+        quiet = 0
+        async with asyncio.timeout(60):
+            while quiet < 2:
+                await asyncio.sleep(0.002)
+                quiet = quiet + 1 if await self._is_quiet() else 0
+
+    async def until(self, condition, seconds=30):
+        """For what happens by the real clock, such as a heartbeat."""
+        deadline = time.monotonic() + seconds
+        while not (found := condition()):
+            assert time.monotonic() < deadline, "it did not happen"
+            await asyncio.sleep(0.01)
+        return found
+
+    async def _is_quiet(self):
+        if not self.beckon:
+            return self.sandbox.is_settled
+        has_work, running = await self.beckon.store.run(self._work)
+        loops_rest = self.beckon.deliverer.is_idle and self.beckon.catch_up.is_idle
+        return self.sandbox.is_settled and loops_rest and not has_work and running == len(self.running())
+
+    def _work(self, tx):
+        running = len(tx.all(Run, state=RunState.RUNNING, runtime="local"))
+        has_room = running < self.config["runtimes"].get("local", {}).get("max_runs", 20)
+        startable = has_room and tx.column(queries.STARTABLE, runtime="local", count=1)
+        waiting = tx.column(queries.LANES) or tx.select(Comment, queries.ALL_PENDING) or tx.all(Issue, is_known=False)
+        return bool(waiting or startable), running
+
+
+class Channel:
+    """The top level of a channel. People act as Ada, and see as Ada, unless `by` says otherwise."""
+
+    ts = None
+
+    def __init__(self, company, id):
+        self.company, self.id = company, id
+
+    async def say(self, text, *, by=None, **options):
+        """Returns the message's thread, with the message as its `last`."""
+        self.company.clock.now += 0.001
+        message = await (by or self.company.ada).say(self.id, text, self.ts, **options)
+        await self.company.settle()
+        thread = self if self.ts else Thread(self, message)
+        thread.last = message
+        return thread
+
+    async def ask(self, text, *, by=None, **options):
+        """Says it, and presses Start."""
+        thread = await self.say(text, by=by, **options)
+        await self.click("preview_start", by=by)
+        return thread
+
+    async def command(self, line, *, by=None):
+        """Returns the text of the private reply, if there is one."""
+        self.company.clock.now += 0.001
+        ack = await (by or self.company.ada).command(self.id, line)
+        await self.company.settle()
+        return text_of(ack)
+
+    async def edit(self, message, text, *, by=None):
+        self.company.clock.now += 0.001
+        await (by or self.company.ada).edit(message, text)
+        await self.company.settle()
+
+    async def delete(self, message, *, by=None):
+        await (by or self.company.ada).delete(message)
+        await self.company.settle()
+
+    async def click(self, action_id, *, by=None):
+        """On the newest message here that has such a button."""
+        message = [each for each in self.seen(by=by) if action_id in buttons(each)][-1]
+        await self.company.click(message, action_id, by=by)
+
+    def seen(self, *, by=None):
+        return (by or self.company.ada).sees(self.id, self.ts)
+
+    def private(self, *, by=None):
+        """The texts of the ephemerals here, oldest first."""
+        return [text_of(each) for each in self.seen(by=by) if each.get("is_ephemeral")]
+
+    def notices(self):
+        """The texts of what the app has posted here under its own name: notices, status lines and drafts."""
+        posts = [each for each in self.seen() if each.get("bot_id") == "B0BECKON" and not each.get("is_ephemeral")]
+        return [text_of(each) for each in posts if "username" not in each]
+
+    def answers(self):
+        """Each as (agent's name, text)."""
+        return [
+            (each["username"], text_of(each))
+            for each in self.seen()
+            if each.get("bot_id") == "B0BECKON" and "username" in each
+        ]
+
+
+class Thread(Channel):
+    def __init__(self, channel, root):
+        super().__init__(channel.company, channel.id)
+        self.root = self.last = root
+        self.ts = root["ts"]
+
+
+def handle_of(call):
+    return call.system.partition("(@")[2].partition(")")[0]
+
+
+def _merge(table, changes):
+    for key, value in changes.items():
+        if value is None:
+            table.pop(key, None)
+        elif isinstance(value, dict) and key in table:
+            _merge(table[key], value)
+        else:
+            table[key] = value
