@@ -1,0 +1,98 @@
+"""`beckon run` as a process, on the sandbox and by the real clock. Ada is the one person who works there."""
+
+from contextlib import AsyncExitStack
+
+from bot.sandbox import Sandbox
+from tests.support.company import ADA, Channel, Thread
+from tests.support.contract import check_calls
+from tests.support.model_server import ScriptedModel
+from tests.support.postgres import free_port
+from tests.support.processes import BECKON, Computer, until
+from tests.support.screens import buttons, text_of
+
+OWNED = f'owner = "{ADA}"\n'
+
+
+def agent(handle, runtime):
+    return f'[agents.{handle}]\nname = "{handle.title()}"\nruntime = "{runtime}"\n{OWNED}'
+
+
+class Office:
+    def __init__(self, folder, database_url=None, environ=None, program=BECKON):
+        self.sandbox, self.model = Sandbox(), ScriptedModel()
+        self.computer = Computer(folder / "bot", environ, program)
+        self.address = f"127.0.0.1:{free_port()}"
+        self._database = {"BECKON_DATABASE_URL": database_url} if database_url else {}
+        self.sandbox.workspace.add_user(ADA, "Ada")
+        self.sandbox.workspace.add_channel("CSHOP", "shop")
+        self.ada = self.sandbox.person(ADA)
+        self.channel = Channel(self, "CSHOP")  # for reading only: its actions need a `Company`
+
+    async def __aenter__(self):
+        async with AsyncExitStack() as stack:
+            for part in (self.sandbox, self.model, self.computer):
+                await stack.enter_async_context(part)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_):
+        await self._stack.aclose()
+        check_calls(self.sandbox.calls)
+
+    @property
+    def model_toml(self):
+        """@reviewer and @coder, on the scripted model."""
+        runtime = f'[runtimes.local]\nkind = "model"\nmodel = "scripted"\nbase_url = "{self.model.base_url}"\n'
+        return runtime + agent("reviewer", "local") + agent("coder", "local")
+
+    def configure(self, toml, workspace=""):
+        """Nothing starts by a countdown, so a slow machine changes no outcome."""
+        self.computer.write(
+            f'[workspace]\npreview = "confirm"\n{workspace}\n{toml}',
+            SLACK_API_URL=self.sandbox.api_url,
+            SLACK_BOT_TOKEN=self.sandbox.bot_token,
+            SLACK_APP_TOKEN=self.sandbox.app_token,
+            BECKON_HTTP=self.address,
+            **self._database,
+        )
+
+    async def start(self):
+        self.bot = await self.computer.start("run", ready="Beckon is running")
+
+    async def restart(self):
+        assert (await self.bot.stop()).code == 0
+        await self.start()
+
+    async def say(self, text, thread=None, **options):
+        """Returns the thread, and the text of the preview once that is there."""
+        place = thread or self.channel
+        before = [each["ts"] for each in place.seen()]
+        message = await self.ada.say(place.id, text, place.ts, **options)
+        preview = await self.sees(place, lambda each: each.get("is_ephemeral") and each["ts"] not in before)
+        return thread or Thread(self.channel, message), text_of(preview)
+
+    async def ask(self, text, thread=None, **options):
+        """Says it, and presses Start."""
+        asked, _ = await self.say(text, thread, **options)
+        await self.click(thread or self.channel, "preview_start")
+        return asked
+
+    async def click(self, place, action_id):
+        """Waits for a message with that button, and returns the text that it had."""
+        message = await self.sees(place, lambda each: action_id in buttons(each))
+        text = text_of(message)
+        await self.ada.click(message, action_id)
+        return text
+
+    async def sees(self, place, wanted):
+        """The newest message that passes a test or holds a text, once there is one."""
+        fits = wanted if callable(wanted) else lambda each: wanted in text_of(each)
+        return await until(
+            lambda: next(filter(fits, reversed(place.seen())), None),
+            otherwise=lambda: f"Ada sees only {[text_of(each) for each in place.seen()]}",
+        )
+
+    async def answer(self, thread, number=1):
+        """The thread's answer of that number, as (agent's name, text), once it is there."""
+        await self.sees(thread, lambda _: len(thread.answers()) >= number)
+        return thread.answers()[number - 1]
