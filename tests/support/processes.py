@@ -51,7 +51,7 @@ class Process:
         await until(lambda: text in self.output or not self.is_alive, otherwise=lambda: self.output)
         assert text in self.output, self.output
 
-    def signal(self, number):
+    def send(self, number):
         self._process.send_signal(number)
 
     async def finished(self):
@@ -60,7 +60,7 @@ class Process:
 
     async def stop(self, number=signal.SIGTERM):
         if self.is_alive:
-            self.signal(number)
+            self.send(number)
         return await self.finished()
 
 
