@@ -148,6 +148,7 @@ class CheckIn:
     max_runs: int  # 0 while it shuts down
     active: tuple[Active, ...] = ()
     problem: str | None = None
+    is_leaving: bool = False  # its last word: it gives up its lease
 
 
 @dataclass(frozen=True)
