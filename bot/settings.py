@@ -1,12 +1,13 @@
 """The environment, with `.env` beneath it."""
 
+import io
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 from core.errors import SetupError
 
@@ -22,11 +23,7 @@ class Settings:
 
     @classmethod
     def read(cls) -> "Settings":
-        try:
-            saved = dotenv_values(".env", encoding="utf-8-sig", interpolate=False)
-        except (OSError, UnicodeDecodeError):
-            raise SetupError(".env cannot be read. Check its permissions, and save it as UTF-8") from None
-        values = {spelling: value for name, value in saved.items() if value for spelling in (name.upper(), name)}
+        values = {spelling: value for name, value in _saved() for spelling in (name.upper(), name)}
         return cls({name: value.strip() for name, value in [*values.items(), *os.environ.items()] if value.strip()})
 
     @property
@@ -82,3 +79,21 @@ class Settings:
         if not token.startswith(prefix) or not re.fullmatch(r"[!-~]+", token):
             raise SetupError(f"{name} is not such a token. It starts with {prefix}, and is {where}")
         return token
+
+
+def _saved() -> Iterator[tuple[str, str]]:
+    """A line that cannot be read is not skipped, since it may choose the database. Nor is it shown: it may be a key."""
+    try:
+        text = Path(".env").read_text(encoding="utf-8-sig")
+    except (FileNotFoundError, IsADirectoryError):  # some people give a virtual environment that name
+        return
+    except (OSError, UnicodeDecodeError):
+        raise SetupError(".env cannot be read. Check its permissions, and save it as UTF-8") from None
+    for name, value, (source, line), is_broken in parse_stream(io.StringIO(text)):
+        line += source[: -len(source.lstrip()) or None].count("\n")  # blank lines above count as part of it
+        if is_broken or (name and not re.fullmatch(r"[\w.-]+", name)):
+            raise SetupError(f".env, line {line}: this is not a setting. Write NAME=value, and close any quote")
+        if value and value[0] in "“”‘’":
+            raise SetupError(f".env, line {line}: {name} is in curly quotes. Remove them")
+        if name and value:
+            yield name, value

@@ -24,6 +24,10 @@ app.add_typer(worktrees_app, name="worktrees")
 app.add_typer(database_app, name="database")
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="A model for the agents, such as qwen3.")]
+BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="Its server, such as http://localhost:11434/v1.")]
+Provider = Annotated[str | None, typer.Option(metavar="API", help="Its API: openai (the default) or anthropic.")]
+KeyVariable = Annotated[str | None, typer.Option(metavar="VARIABLE", help="The variable that holds its key.")]
 
 
 def main() -> None:
@@ -31,6 +35,47 @@ def main() -> None:
         app(prog_name="beckon")
     except SetupError as error:
         sys.exit(str(error))
+
+
+@app.command()
+def demo(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8642,
+    model: Model = None,
+    base_url: BaseUrl = None,
+    provider: Provider = None,
+    api_key_env: KeyVariable = None,
+    rehearsal: Annotated[bool, typer.Option("--rehearsal", help="Use no AI, even if there is a beckon.toml.")] = False,
+) -> None:
+    """Try Beckon in the browser, without Slack."""
+    from bot.cli import demo, model_flags
+
+    demo.serve(port, model_flags.read(model, base_url, provider, api_key_env), rehearsal)
+
+
+@app.command()
+def init(
+    owner: Annotated[str | None, typer.Option(metavar="ID", help="Your Slack member id, such as U012AB3CD.")] = None,
+    access: Annotated[
+        str | None, typer.Option(metavar="WHO", help="owner (the default), workspace, or member ids with commas.")
+    ] = None,
+    workdir: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where coding agents work.")] = None,
+    model: Model = None,
+    base_url: BaseUrl = None,
+    provider: Provider = None,
+    api_key_env: KeyVariable = None,
+) -> None:
+    """Write beckon.toml and .env, and link to a new Slack app."""
+    from bot.cli import init, model_flags
+
+    init.set_up(owner, access, workdir, model_flags.read(model, base_url, provider, api_key_env))
+
+
+@app.command()
+def doctor() -> None:
+    """Check the tokens, scopes, socket, database and runtimes."""
+    from bot.cli import doctor
+
+    raise typer.Exit(0 if doctor.report() else 1)
 
 
 @app.command()

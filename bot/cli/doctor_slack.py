@@ -1,0 +1,104 @@
+"""What `beckon doctor` asks of Slack. It posts nothing."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+import aiohttp
+from slack_sdk.errors import SlackApiError
+
+from bot import manifest
+from bot.cli.findings import Finding, fault, fine, note
+from bot.settings import Settings
+from bot.slack import BAD_TOKEN, Json, RateLimited, Refused, Slack, Unclear
+from core.config import Config
+from core.errors import SetupError
+
+HELLO_SECONDS = 10
+FAILURES = (Refused, Unclear, RateLimited, SlackApiError, aiohttp.ClientError, OSError)
+MENDS = {
+    "SLACK_BOT_TOKEN": "Copy it again from OAuth & Permissions in the app's settings",
+    "SLACK_APP_TOKEN": "Make one with the scope connections:write under Basic Information, and turn Socket Mode on",
+}
+
+
+async def examine(settings: Settings, config: Config) -> AsyncIterator[Finding]:
+    for subject, variable, findings in (
+        ("bot token", "SLACK_BOT_TOKEN", _bot(settings, config)),
+        ("socket", "SLACK_APP_TOKEN", _socket(settings)),
+    ):
+        try:
+            async for finding in findings:
+                yield finding
+        except SetupError as error:
+            yield fault(subject, error)
+        except FAILURES as failure:
+            yield fault(subject, _explain(failure, variable))
+
+
+async def _bot(settings: Settings, config: Config) -> AsyncIterator[Finding]:
+    slack = Slack(settings.bot_token, settings.api_url)
+    try:
+        me = await slack.call("auth.test")
+        yield fine("bot token", f"{me['user']} in the workspace {me['team']}")
+        headers = {name.lower(): value for name, value in (await slack.client.auth_test()).headers.items()}
+        granted = headers.get("x-oauth-scopes", "").replace(",", " ").split()
+        if missing := [scope for scope in manifest.scopes() if scope not in granted]:
+            mend = "Add what is missing under OAuth & Permissions, then reinstall the app"
+            yield fault("scopes", f"The token lacks {', '.join(missing)}. {mend}")
+            return
+        yield fine("scopes", f"all {len(manifest.scopes())} are granted")
+        async for finding in _owners(slack, config):
+            yield finding
+        joined = await slack.call("users.conversations", types="public_channel,private_channel", exclude_archived=True)
+        if not joined["channels"]:
+            yield note("channels", "The app is in none yet. In a channel, type /invite @Beckon")
+    finally:
+        await slack.close()
+
+
+async def _owners(slack: Slack, config: Config) -> AsyncIterator[Finding]:
+    """A mistyped owner leaves an agent that nobody may run."""
+    owned = [*config.runtimes.values(), *(agent for agent in config.agents.values() if not agent.archived)]
+    for id in sorted({each.owner for each in owned if each.owner}):
+        try:
+            user = (await slack.insist("users.info", attempts=1, user=id))["user"]
+        except Refused:
+            yield fault(f"owner {id}", 'There is no such member. Open their profile, then ⋮ and "Copy member ID"')
+            continue
+        if user.get("deleted"):
+            yield fault(f"owner {id}", "This account is deactivated. Name another owner in the configuration")
+        else:
+            yield fine(f"owner {id}", user.get("real_name") or user["name"])
+
+
+async def _socket(settings: Settings) -> AsyncIterator[Finding]:
+    if not (token := settings.app_token):
+        yield note("socket", "None is used: events come over HTTP. Slack verifies that under Event Subscriptions")
+        return
+    opener = Slack(token, settings.api_url)
+    try:
+        hello = await _hello(opener)
+    finally:
+        await opener.close()
+    if hello.get("type") != "hello":
+        yield fault("socket", "Slack did not greet the connection. Turn Socket Mode on in the app's settings")
+    else:
+        others = hello.get("num_connections", 1) - 1
+        yield fine("socket", f"connects, beside {others} already open" if others else "connects; no bot is running")
+
+
+async def _hello(opener: Slack) -> Json:
+    """Hangs up at the first frame. It acknowledges nothing, so Slack sends again any event that came this way."""
+    url = (await opener.call("apps.connections.open"))["url"]
+    async with asyncio.timeout(HELLO_SECONDS), opener.session.ws_connect(url, proxy=opener.client.proxy) as socket:
+        frame = await socket.receive()
+    return dict(frame.json()) if frame.type is aiohttp.WSMsgType.TEXT else {}
+
+
+def _explain(failure: Exception, variable: str) -> str:
+    if isinstance(failure, RateLimited):
+        return "Slack's rate limit was reached. Try again in a minute"
+    if isinstance(failure, Refused) or str(failure) in BAD_TOKEN:
+        return f"Slack refused {variable} ({failure}). {MENDS[variable]}"
+    cause = failure if isinstance(failure, Unclear) else type(failure).__name__  # other texts may hold the socket's URL
+    return f"Slack cannot be reached ({cause}). Check the network, any proxy, and SLACK_API_URL if it is set"

@@ -1,0 +1,117 @@
+"""`beckon init`: asks what it must, writes the files that are missing, and says what is left to do."""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import typer
+
+from bot import manifest
+from bot.cli import starter
+from bot.settings import Settings
+from core.config import MEMBER_ID, AccessSetting, ModelConfig
+from core.errors import SetupError
+
+T = TypeVar("T")
+WHERE_THE_ID_IS = 'In Slack, open your profile, then ⋮ and "Copy member ID"'
+STEPS = """
+Next:
+1. Create the Slack app. This link holds its whole manifest:
+
+{link}
+
+2. Under Basic Information, App-Level Tokens, generate a token with the scope connections:write.
+   Put it in .env as SLACK_APP_TOKEN.
+3. Under OAuth & Permissions, install the app. Put its Bot User OAuth Token in .env as SLACK_BOT_TOKEN.
+4. Run `beckon doctor`, then `beckon run`.
+5. In a channel, type /invite @Beckon."""
+
+
+def set_up(owner: str | None, access: str | None, workdir: str | None, model: ModelConfig | None) -> None:
+    settings = Settings.read()
+    path = settings.config_path
+    models = {"model": model} if model else starter.hosted_models(settings.environ)
+    if os.path.lexists(path):
+        print(f"Kept {path} as it is. To start afresh, move it away.")
+    else:
+        _create(path, _config(models, owner, access, workdir))
+    if os.path.lexists(".env"):
+        print("Kept .env as it is.")
+    else:
+        _create(Path(".env"), starter.env_text(models))
+    print(STEPS.format(link=manifest.creation_link()))
+
+
+def _config(models: dict[str, ModelConfig], owner: str | None, access: str | None, workdir: str | None) -> str:
+    presets = starter.coding_agents()
+    found = [f"Model: {each.model}, with {each.api_key_env or 'no key'}" for each in models.values()]
+    found += [f"Coding agent: {name}. Only you may run it" for name in presets]
+    print(*found or ["Found no API key and no coding agent. The file will show how to add a model."], sep="\n")
+    for hint in starter.missing_adapters():
+        print(hint)
+    owner_id = _answer("--owner", owner, _member, f"{WHERE_THE_ID_IS}.\nYour member id")
+    question = "Who may run the assistant: owner, workspace, or member ids"
+    who = _answer("--access", access, _access, question if models or not presets else None, "owner") or "owner"
+    if not owner_id and (presets or who == "owner"):
+        raise SetupError(f"Nothing was written: the agents need an owner. Add --owner U012AB3CD. {WHERE_THE_ID_IS}")
+    question = "The folder, best a git repository, in which coding agents work"
+    folder = _answer("--workdir", workdir, _folder, question if presets else None, ".") or Path.cwd()
+    if presets and folder == Path.cwd():
+        print("The coding agents will work in this folder, where .env is. A repository of their own is safer: workdir.")
+    return starter.config_text(models, presets, folder, owner_id, who)
+
+
+def _answer(
+    flag: str, given: str | None, parse: Callable[[str], T], question: str | None, default: str | None = None
+) -> T | None:
+    """From the flag or, in a terminal, by asking until the answer is good."""
+    if given is not None:
+        try:
+            return parse(given)
+        except ValueError as fault:
+            raise SetupError(f"{flag}: {fault}") from None
+    while question and sys.stdin.isatty():
+        try:
+            return parse(typer.prompt(question, default=default))
+        except ValueError as fault:
+            print(f"Not quite: {fault}.")
+    return None
+
+
+def _member(text: str) -> str:
+    # A name such as "wendy" has the shape of an id, but for the digit. The text is not repeated: it may be a token.
+    id = text.strip().upper()
+    if not MEMBER_ID.fullmatch(id) or not (id == text.strip() or re.search(r"\d", id)):
+        raise ValueError(f"this is not a member id such as U012AB3CD. {WHERE_THE_ID_IS}")
+    return id
+
+
+def _access(text: str) -> AccessSetting:
+    match text.strip().lower():
+        case "owner":
+            return "owner"
+        case "workspace":
+            return "workspace"
+    try:
+        return tuple(map(_member, re.split(r"[\s,;]+", text.strip(" ,;"))))
+    except ValueError:
+        raise ValueError("this must be owner, workspace, or member ids such as U012AB3CD,U045EF6GH") from None
+
+
+def _folder(text: str) -> Path:
+    folder = Path(os.path.expanduser(text.strip())).resolve()  # noqa: PTH111 - Path's own raises for an unknown ~user
+    if not folder.is_dir():
+        raise ValueError(f"{folder} is not a folder. Create it, or name another")
+    return folder
+
+
+def _create(path: Path, text: str) -> None:
+    try:
+        path.touch(mode=0o600, exist_ok=False)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise SetupError(f"{path} cannot be written: {error.strerror}. Check its folder") from None
+    print(f"Wrote {path}.")

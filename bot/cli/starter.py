@@ -1,0 +1,87 @@
+"""What this computer offers, and the first beckon.toml and .env that use it."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from core.config import AccessSetting, ModelConfig
+from core.runtimes.acp.presets import PRESETS
+
+HOSTED = {
+    "anthropic": ModelConfig(
+        kind="model", provider="anthropic", model="claude-sonnet-4-6", api_key_env="ANTHROPIC_API_KEY"
+    ),
+    "openai": ModelConfig(kind="model", model="gpt-5", api_key_env="OPENAI_API_KEY"),
+}
+EXAMPLE_RUNTIME = """\
+# Say what the assistant runs on: remove each # below, and add runtime = "local" to the agent.
+# [runtimes.local]
+# kind = "model"
+# model = "qwen3"
+# base_url = "http://localhost:11434/v1"
+# api_key_env = "MY_API_KEY"  # if the server wants a key: its variable in .env, never the key"""
+
+
+def hosted_models(environ: Mapping[str, str]) -> dict[str, ModelConfig]:
+    return {name: model for name, model in HOSTED.items() if model.api_key_env in environ}
+
+
+def coding_agents() -> list[str]:
+    return [name for name, preset in PRESETS.items() if shutil.which(preset.command[0])]
+
+
+def missing_adapters() -> list[str]:
+    """Codex and Claude Code speak to Beckon only through a second program."""
+    return [
+        f"Found {name}, but not {preset.command[0]}, through which Beckon runs it. {preset.install}."
+        for name, preset in PRESETS.items()
+        if shutil.which(name) and not shutil.which(preset.command[0])
+    ]
+
+
+def config_text(
+    models: Mapping[str, ModelConfig], presets: list[str], workdir: Path, owner: str | None, access: AccessSetting
+) -> str:
+    """A coding agent runs commands on this computer, so it is its owner's alone, whatever `access` says."""
+    tables = ["# Beckon's runtimes and agents. After a change, run `beckon check`, then restart the bot."]
+    for name, model in models.items():
+        tables.append(_table(f"runtimes.{name}", **model.model_dump(include=model.model_fields_set), owner=owner))
+    if models or not presets:
+        tables += [] if models else [EXAMPLE_RUNTIME]
+        tables.append(
+            _table(
+                "agents.assistant",
+                name="Assistant",
+                description="Answers questions",
+                instructions="Answer briefly and concretely. Say so when you do not know.",
+                runtime=next(iter(models), None),
+                owner=owner,
+                access=access,
+            )
+        )
+    for name in presets:
+        tables.append(_table(f"runtimes.{name}", kind="acp", preset=name, workdir=str(workdir), owner=owner))
+        facts = {"name": name.capitalize(), "icon": ":hammer:", "description": "Works on code", "runtime": name}
+        tables.append(_table(f"agents.{name}", **facts, owner=owner, access="owner"))
+    return "\n\n".join(tables) + "\n"
+
+
+def env_text(models: Mapping[str, ModelConfig]) -> str:
+    """Keys that were found are named, and not copied."""
+    lines = [
+        "# Keep this file private, and out of version control.",
+        '# OAuth & Permissions, "Bot User OAuth Token": xoxb-...',
+        "SLACK_BOT_TOKEN=",
+        '# Basic Information, "App-Level Tokens", with the scope connections:write: xapp-...',
+        "SLACK_APP_TOKEN=",
+    ]
+    if keys := [f"{model.api_key_env}=" for model in models.values() if model.api_key_env]:
+        lines += ["# Needed here only if the bot's environment does not have them.", *keys]
+    return "\n".join(lines) + "\n"
+
+
+def _table(heading: str, **values: object) -> str:
+    # JSON's strings and lists are TOML's too.
+    pairs = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items() if value is not None)
+    return "\n".join([f"[{heading}]", *pairs])

@@ -1,0 +1,45 @@
+"""A remote runtime that the page switches on and off. Its worker lives in the demo's own process."""
+
+import asyncio
+
+from bot.app import Beckon
+from core import claims, model
+from core.runtimes.protocol import Runtime
+from core.runtimes.worker import Worker
+from core.states import RunState
+from core.store import Tx
+
+
+class Laptop:
+    def __init__(self, beckon: Beckon, name: str, runtime: Runtime) -> None:
+        self.awaited_by: set[int] = set()  # the runs that were queued when it came on
+        self._beckon, self._name, self._runtime = beckon, name, runtime
+        self._serving: asyncio.Task[None] | None = None
+        self._turning = asyncio.Lock()
+
+    @property
+    def is_on(self) -> bool:
+        return self._serving is not None
+
+    async def turn(self, on: bool) -> None:
+        async with self._turning:
+            if on and not self._serving:
+                self.awaited_by.update(await self._beckon.store.run(self._queued))
+                self._serving = asyncio.create_task(Worker(self._beckon.desk, self._name, self._runtime).serve())
+            elif self._serving and not on:
+                self._serving.cancel()
+                await asyncio.wait([self._serving])
+                await self._beckon.store.run(self._dismiss)
+                self._serving = None
+
+    async def close(self) -> None:
+        await self.turn(False)
+        await self._runtime.close()
+
+    def _queued(self, tx: Tx) -> list[int]:
+        return [run.id for run in tx.all(model.Run, runtime=self._name, state=RunState.WAITING)]
+
+    def _dismiss(self, tx: Tx) -> None:
+        """A real laptop counts as online until its lease lapses, which is too long to watch."""
+        for worker in tx.all(model.Worker, runtime=self._name):
+            claims.dismiss(tx, worker.id)

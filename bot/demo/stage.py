@@ -1,0 +1,149 @@
+"""Wires the demo together: the sandbox, its page, and the bot on a database that is thrown away."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from typing import Self
+
+from bot.app import Beckon
+from bot.demo import checklist
+from bot.demo.cast import OWNER, PEOPLE, Cast
+from bot.demo.laptop import Laptop
+from bot.demo.rehearsal import Rehearsal
+from bot.markup import escape
+from bot.sandbox import Sandbox, page
+from bot.settings import Settings
+from bot.views.commands import SUBCOMMANDS
+from core import access, issues
+from core.errors import SetupError
+from core.model import Member
+from core.runtimes.build import build
+from core.runtimes.protocol import Runtime
+from core.store import Tx
+
+CHECKOUT, GENERAL = "CCHECKOUT", "CGENERAL"
+
+
+class Stage:
+    """`async with Stage(...)` serves the page at `sandbox.url`."""
+
+    beckon: Beckon
+    _laptop: Laptop
+
+    def __init__(
+        self,
+        cast: Cast,
+        environ: Mapping[str, str],
+        port: int = 0,
+        clock: Callable[[], float] = time.time,
+        rehearsal: Runtime | None = None,
+    ) -> None:
+        self.sandbox = Sandbox(clock, log_calls=False)
+        self._cast, self._port, self._clock = cast, port, clock
+        self._rehearsal = rehearsal or Rehearsal()
+        self._environ = {name: each for name, each in environ.items() if not name.startswith(("SLACK_", "BECKON_"))}
+        self._running = asyncio.Event()  # a page left open from last time connects before the bot is there
+        self._done: set[str] = set()
+        self._stack = contextlib.AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        async with contextlib.AsyncExitStack() as stack:
+            self._furnish()
+            page.mount(self.sandbox, self._guide())
+            await self._listen()
+            stack.push_async_callback(self.sandbox.stop)
+            await self._start_bot(stack)
+            self._running.set()
+            stack.callback(self._running.clear)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    def _furnish(self) -> None:
+        workspace = self.sandbox.workspace
+        for id, (name, role) in PEOPLE.items():
+            workspace.add_user(id, name, admin=role == "admin", guest=role == "guest")
+        checkout = workspace.add_channel(CHECKOUT, "checkout", with_app=False)
+        checkout.topic = "The shop's new checkout"
+        checkout.purpose = (
+            f"A channel is one piece of work. This one began assigned to {self._cast.handles['planner']}."
+        )
+        workspace.add_channel(GENERAL, "general").purpose = "Everything else. It began with no assignee."
+
+    async def _listen(self) -> None:
+        try:
+            await self.sandbox.start(self._port)
+        except OSError as error:
+            raise SetupError(
+                f"The demo cannot listen on port {self._port}: {os.strerror(error.errno or 0)}. "
+                "Choose another with --port, or any free one with --port 0"
+            ) from None
+
+    async def _start_bot(self, stack: contextlib.AsyncExitStack) -> None:
+        cast, sandbox = self._cast, self.sandbox
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="beckon-demo-"))
+        own = {
+            "SLACK_API_URL": sandbox.api_url,
+            "SLACK_BOT_TOKEN": sandbox.bot_token,
+            "SLACK_APP_TOKEN": sandbox.app_token,
+            "BECKON_DATABASE_URL": f"sqlite:///{folder}/demo.db",
+        }
+        bot = Beckon(Settings(self._environ | own), cast.config, self._clock, {cast.runtime: self._runtime()})
+        self.beckon = await stack.enter_async_context(bot)
+        self._laptop = Laptop(bot, cast.laptop, self._runtime())
+        stack.push_async_callback(self._laptop.close)
+        await sandbox.admin.invite(CHECKOUT, by=OWNER)
+        await sandbox.settled()
+        await bot.store.run(self._assign)
+
+    def _runtime(self) -> Runtime:
+        return build(self._cast.runtime, self._cast.model, self._environ) if self._cast.model else self._rehearsal
+
+    def _assign(self, tx: Tx) -> None:
+        planner = tx.roster.by_handle(self._cast.handles["planner"])
+        assert planner
+        tx.change(issues.of_channel(tx, CHECKOUT), assignee_id=planner.id)
+
+    def _guide(self) -> page.Guide:
+        return page.Guide(
+            roles={id: role for id, (_, role) in PEOPLE.items()},
+            handles=self._handles,
+            subcommands={name: does for name, (_, does) in SUBCOMMANDS.items()},
+            banner=_banner(self._cast),
+            steps=checklist.steps(self._cast, CHECKOUT),
+            done=self._steps_done,
+            switch=page.Switch("Ada's laptop", lambda: self._laptop.is_on, self._turn),
+        )
+
+    async def _turn(self, on: bool) -> None:
+        await self._running.wait()
+        await self._laptop.turn(on)
+
+    async def _steps_done(self) -> set[str]:
+        await self._running.wait()
+        self._done |= await self.beckon.store.run(checklist.done, set(self._laptop.awaited_by))
+        return self._done
+
+    async def _handles(self, member_id: str) -> dict[str, str]:
+        user = self.sandbox.workspace.user(member_id)
+        member = Member(id=user.id, name=user.name, is_full=not user.guest)
+        await self._running.wait()
+        roster = await self.beckon.store.run(lambda tx: tx.roster)
+        return {each.handle: each.description or each.name for each in access.callable_by(roster, member)}
+
+
+def _banner(cast: Cast) -> str:
+    if cast.model:
+        return f"The agents are real: they run on `{escape(cast.model.model)}`."
+    if cast.real:
+        named = ", ".join(f"`@{handle}`" for handle in cast.real[:4]) + " and more" * (len(cast.real) > 4)
+        return f"Real, from your configuration: {named}. The demo's own agents only rehearse, with *no AI*."
+    return (
+        "These are rehearsal agents, with *no AI*. For a real model: "
+        "`beckon demo --model qwen3 --base-url http://localhost:11434/v1`"
+    )
