@@ -21,6 +21,9 @@ class Notice(StrEnum):
     TOO_MANY_AGENTS = auto()
     TOO_LONG = auto()
     PICK_AGENT = auto()
+    PICK_FOR_DM = auto()
+    NO_AUTOCOMPLETE = auto()
+    NO_USER_GROUP = auto()
     PREVIEW_CANCELLED = auto()
     NOTHING_TO_STOP = auto()
     NOTHING_TO_EXPLAIN = auto()
@@ -41,6 +44,14 @@ class Notice(StrEnum):
     NOTHING_TO_RETRY = auto()
     NOTHING_TO_CONTINUE = auto()
     BAD_STATUS = auto()
+    BAD_FIELD = auto()
+    NOT_A_MEMBER = auto()
+    MAY_NOT_CREATE = auto()
+    MAY_NOT_MANAGE = auto()
+    MAY_NOT_SHARE = auto()
+    MAY_NOT_TAKE_OVER = auto()
+    READ_ONLY = auto()
+    BUSY = auto()
 
 
 class Refusal(Exception):
@@ -50,3 +61,8 @@ class Refusal(Exception):
         super().__init__(notice)
         self.notice = notice
         self.details = details
+
+
+def bad_field(field: str, reason: str) -> Refusal:
+    """What is wrong with one field of a form."""
+    return Refusal(Notice.BAD_FIELD, field=field, reason=reason)

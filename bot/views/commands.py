@@ -7,6 +7,7 @@ from bot.views.notices import CAUSES
 from core import access
 from core.config import WorkspaceConfig
 from core.model import Colleague, Issue, Member, Run
+from core.notices import Notice
 from core.roster import Roster
 from core.states import ACTIVE
 
@@ -15,7 +16,7 @@ SUBCOMMANDS = {
     "ask": ("TEXT", "see who would run, then send it"),
     "assign": ("@HANDLE [note]", "give this channel to an agent, a team or a person"),
     "unassign": ("", "remove the assignee"),
-    "issue": ("", "this channel's assignee, status and settings"),
+    "issue": ("", "see or change this channel's assignee, status and settings"),
     "status": ("STATUS", "label this channel, such as in review"),
     "set": ("preview|merge|fallback VALUE", "change a setting of this channel"),
     "preview": ("countdown|confirm|off|default", "choose your own previews"),
@@ -69,7 +70,7 @@ def own_preview(mode: str | None) -> View:
 
 
 def busy(text: str) -> View:
-    return notices.with_text_back("Beckon could not do that just now. Nothing was changed: please try again.", text)
+    return notices.with_text_back(notices.WORDING[Notice.BUSY], text)
 
 
 def agents(roster: Roster, member: Member, found: list[Colleague]) -> View:

@@ -1,6 +1,7 @@
 """The wording of notices, refusals and causes."""
 
 from bot.markup import escape
+from bot.views import forms
 from bot.views.blocks import View, code, context, handle, link, section, simple, title
 from core import limits
 from core.model import Colleague
@@ -49,6 +50,12 @@ PHRASES: dict[str, dict[str, str]] = {
         "recent": "this channel was notified less than 10 minutes ago",
         "late": "Beckon saw your message too late",
     },
+    "refusal": {
+        "plan": "they need user groups, which are part of Slack's paid plans",
+        "permission": "it may not manage user groups. An admin can allow that in the workspace's permissions",
+        "clash": "a person, a channel or another user group already has that name",
+        "spelling": "Slack does not accept that handle for a user group",
+    },
     "what": {"answer": "an agent's answer", "draft": "your comment", "file": "an agent's file"},
 }
 
@@ -63,6 +70,9 @@ WORDING = {
     Notice.HAND_OFF_TOO_WIDE: f"`@{{agent}}` named more than {limits.AGENTS_PER_COMMENT} agents, so none was started.",
     Notice.DROPPED: ":no_entry_sign: `@{agent}` did not start for a comment here: {cause}.",
     Notice.PICK_AGENT: "There is no agent here to answer that. `/beckon agents` lists those that you may run.",
+    Notice.PICK_FOR_DM: "Who should answer? The agent or team that you pick gets your messages here from now on.",
+    Notice.NO_AUTOCOMPLETE: "Beckon cannot add agents to Slack's @ suggestions: {refusal}. Typed handles still work.",
+    Notice.NO_USER_GROUP: "`@{agent}` is not in Slack's @ suggestions: {refusal}. Typing its handle still works.",
     Notice.NOBODY_NOTIFIED: "Your `@all` notified nobody: {reason}.",
     Notice.TOO_MANY_AGENTS: f"That names more than {limits.AGENTS_PER_COMMENT} agents, so none starts. Name fewer.",
     Notice.TOO_LONG: f"That is over {limits.COMMENT_CHARS:,} characters, so no agent starts. Attach it as a file.",
@@ -87,6 +97,14 @@ WORDING = {
     Notice.MAY_NOT_APPROVE: "This request is not yours to answer. It says who can.",
     Notice.NOTHING_TO_RETRY: "There is nothing to retry: that was done already, or the comments are gone.",
     Notice.NOTHING_TO_CONTINUE: "That hand-off is no longer waiting.",
+    Notice.BAD_FIELD: "{reason}.",
+    Notice.NOT_A_MEMBER: "You are not in this channel. Join it, then try again.",
+    Notice.MAY_NOT_CREATE: "Only full members of this workspace can make agents and teams.",
+    Notice.MAY_NOT_MANAGE: "Only its owner or a workspace admin can change it.",
+    Notice.MAY_NOT_SHARE: "Only its owner can change who may run it.",
+    Notice.MAY_NOT_TAKE_OVER: "Only a workspace admin can take it over, and only if it has no active owner.",
+    Notice.READ_ONLY: "It is defined in `beckon.toml`, so it is read-only here. Change it in that file.",
+    Notice.BUSY: "Beckon could not do that just now. Nothing was changed: please try again.",
     Notice.BAD_STATUS: "A status is 1 to {limit} characters, such as `/beckon status in review`.",
 }
 
@@ -99,6 +117,9 @@ def words(notice: Notice, details: dict[str, str]) -> str:
 def notice(kind: Notice, details: dict[str, str]) -> View:
     if kind == Notice.UNDELIVERED and details["what"] == "erase":
         return simple(f"Slack did not let Beckon delete your comment in <#{details['channel']}>. An admin can.")
+    if kind == Notice.PICK_FOR_DM:
+        picker = forms.search("Pick an agent or team") | {"action_id": "dm_pick"}
+        return View(WORDING[kind], [section(WORDING[kind], picker) | {"block_id": details["comment"]}])
     return with_text_back(words(kind, details), details.get("text", ""))
 
 
