@@ -49,7 +49,7 @@ class Tx:
         shape = tuple((name, isinstance(value, tuple)) for name, value in equal.items())
         return sorted(self.select(kind, _select(kind, shape), **equal), key=lambda record: record.id)
 
-    def select(self, kind: type[R], statement: sa.Executable, **values: Any) -> list[R]:
+    def select(self, kind: type[R], statement: sa.Executable, /, **values: Any) -> list[R]:
         names = _names(kind)
         return [_make(kind, zip(names, row, strict=True)) for row in self.connection.execute(statement, values).all()]
 
