@@ -1,6 +1,7 @@
 """`beckon runs`: the run log."""
 
 import json
+import textwrap
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -11,45 +12,67 @@ from bot.settings import Settings
 from bot.views.notices import CAUSES
 from core import queue
 from core.errors import SetupError
-from core.model import Comment, Issue, Prompt, Run
+from core.model import Comment, Issue, Member, Prompt, Run, Trigger
 from core.store import Tx, queries
 
-COLUMNS = ("id", "agent", "channel", "state", "created", "seconds", "input_tokens", "output_tokens", "cost_usd")
+Entry = dict[str, Any]
 
 
 def latest(count: int, as_json: bool) -> None:
-    with storage.opened(Settings.read()) as store:
+    with storage.existing(Settings.read()) as store:
         runs = store.call(lambda tx: [_summary(tx, run) for run in tx.select(Run, queries.LATEST_RUNS, count=count)])
     if as_json:
         print(json.dumps(runs, indent=2))
     elif runs:
-        headings = [name.replace("_", " ").capitalize() for name in COLUMNS]
-        print_table(headings, [["" if run[name] is None else run[name] for name in COLUMNS] for run in runs])
+        rows = [_cells(run) for run in runs]
+        print_table(list(rows[0]), [list(row.values()) for row in rows])
     else:
         print("No agent has run yet.")
 
 
 def show(id: int, as_json: bool) -> None:
-    with storage.opened(Settings.read()) as store:
+    with storage.existing(Settings.read()) as store:
         run = store.call(_whole, id)
-    if as_json:
-        print(json.dumps(run, indent=2))
-        return
-    for name, value in run.items():
-        if isinstance(value, list) and value:
-            items = (
-                ", ".join(f"{k} {v}" for k, v in each.items()) if isinstance(each, dict) else each for each in value
-            )
-            print(printable("\n".join([f"\n{name.capitalize()}:", *items])))
-        elif value not in (None, []):
-            print(printable(f"{name.replace('_', ' ').capitalize()}: {value}"))
+    print(json.dumps(run, indent=2) if as_json else printable(_page(run)))
 
 
-def _summary(tx: Tx, run: Run) -> dict[str, Any]:
+def _cells(run: Entry) -> dict[str, str]:
+    tokens = [f"{run[f'{way}put_tokens']:,} {way}" for way in ("in", "out") if run[f"{way}put_tokens"] is not None]
+    return {
+        "Run": str(run["id"]),
+        "Agent": f"@{run['agent']}",
+        "Channel": f"#{run['channel_name']}" if run["channel_name"] else run["channel"],
+        "State": run["state"],
+        "Created": f"{datetime.fromisoformat(run['created']).astimezone():%Y-%m-%d %H:%M}",
+        "Took": "" if run["seconds"] is None else f"{run['seconds']} s",
+        "Tokens": ", ".join(tokens),
+        "Cost": "" if run["cost_usd"] is None else f"${run['cost_usd']:.4f}",
+    }
+
+
+def _page(run: Entry) -> str:
+    facts = _cells(run) | {"Runtime": run["runtime"], "Cause": run["failure"], "Retried as": run["retried_as"]}
+    sections = {
+        "Triggers": [f"{each['source']}, for {', '.join(each['names'])}: {each['text']}" for each in run["triggers"]],
+        "Instructions": [run["instructions"]],
+        "Prompt": [run["prompt"]],
+        "Steps": [f"{number}. {step}" for number, step in enumerate(run["steps"], 1)],
+        "Answer": run["answers"],
+    }
+    parts = ["\n".join(f"{name:<12}{value}" for name, value in facts.items() if value)]
+    for heading, items in sections.items():
+        if text := "\n".join(filter(None, items)):
+            parts.append(f"{heading}\n{textwrap.indent(text, '    ')}")
+    return "\n\n".join(parts)
+
+
+def _summary(tx: Tx, run: Run) -> Entry:
+    issue = tx.get(Issue, run.issue_id)
     return {
         "id": run.id,
         "agent": tx.roster[run.agent_id].handle,
-        "channel": tx.get(Issue, run.issue_id).channel,
+        "channel": issue.channel,
+        "channel_name": issue.name,
         "runtime": run.runtime,
         "state": run.state,
         "created": datetime.fromtimestamp(run.created_at, UTC).isoformat(timespec="seconds"),
@@ -60,17 +83,25 @@ def _summary(tx: Tx, run: Run) -> dict[str, Any]:
     }
 
 
-def _whole(tx: Tx, id: int) -> dict[str, Any]:
+def _whole(tx: Tx, id: int) -> Entry:
     if not (run := tx.find(Run, id=id)):
         raise SetupError(f"There is no run {id}. `beckon runs` lists them")
     prompt = tx.find(Prompt, id=id)
-    triggers = [
-        {"source": each.source, "message": tx.get(Comment, each.comment_id).ts, "for": " ".join(each.acts_for)}
-        for each in queue.triggers_of(tx, run)
-    ]
     return _summary(tx, run) | {
-        "triggers": triggers,
-        "prompt": [prompt.job.instructions, prompt.job.prompt()] if prompt else [],
+        "triggers": [_trigger(tx, each) for each in queue.triggers_of(tx, run)],
+        "instructions": prompt.job.instructions if prompt else None,
+        "prompt": prompt.job.prompt() if prompt else None,
         "steps": list(run.steps),
         "answers": [each.text for each in tx.all(Comment, run_id=id)],
+    }
+
+
+def _trigger(tx: Tx, trigger: Trigger) -> Entry:
+    comment = tx.get(Comment, trigger.comment_id)
+    return {
+        "source": trigger.source,
+        "message": comment.ts,
+        "text": comment.text,
+        "for": list(trigger.acts_for),
+        "names": [member.name if (member := tx.find(Member, id=id)) else id for id in trigger.acts_for],
     }

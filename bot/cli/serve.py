@@ -5,6 +5,8 @@ import contextlib
 import logging
 import os
 import signal
+import urllib.parse
+import urllib.request
 from collections.abc import Coroutine
 from typing import Any
 
@@ -16,6 +18,7 @@ from core.errors import SetupError
 from core.runtimes.protocol import DeskRefusal, DeskUnreachable
 
 DRAIN_SECONDS = 20
+PROXIES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
 log = logging.getLogger(__name__)
 
 
@@ -23,6 +26,7 @@ def bot() -> None:
     settings, config = _prepare()
     for name in ("SLACK_CLIENT_ID", "SLACK_CLIENT_SECRET"):  # together they would switch Bolt to OAuth
         os.environ.pop(name, None)
+    honour_no_proxy(settings.api_url)
     until_stopped(_bot(settings, config))
 
 
@@ -34,6 +38,14 @@ def runtime(url: str, allow_http: bool) -> None:
         until_stopped(_runtime(settings, config, url, token, allow_http))
     except DeskRefusal as refusal:
         raise SetupError(str(refusal)) from None
+
+
+def honour_no_proxy(api_url: str) -> None:
+    """Slack's libraries read the proxy from the environment themselves, but not the hosts that are exempt from it."""
+    if urllib.request.proxy_bypass(urllib.parse.urlsplit(api_url).netloc):
+        for name in PROXIES:
+            if proxy := os.environ.pop(name, None):
+                os.environ.setdefault("ALL_PROXY", proxy)  # which only the model clients read
 
 
 def until_stopped(work: Coroutine[Any, Any, None]) -> None:
@@ -98,4 +110,6 @@ async def _runtime(settings: Settings, config: Config, url: str, token: str, all
             await asyncio.shield(serving)
         finally:
             if not serving.done():
+                log.info("Stopping. Runs under way get %s seconds", DRAIN_SECONDS)
                 await worker.drain(DRAIN_SECONDS)
+                await worker.leave()

@@ -3,6 +3,9 @@
 import contextlib
 import sys
 from collections.abc import Iterator
+from pathlib import Path
+
+import sqlalchemy as sa
 
 from bot.settings import Settings
 from core import colleagues, config_file, desk
@@ -22,6 +25,18 @@ def opened(settings: Settings, workspace: WorkspaceConfig | None = None) -> Iter
             raise SetupError(f"The database {database.describe(store.engine)} cannot be used: {failure}") from None
 
 
+def existing(settings: Settings) -> contextlib.AbstractContextManager[Store]:
+    """For commands that only read: in the wrong folder, opening would leave an empty database behind."""
+    with contextlib.suppress(sa.exc.ArgumentError, ValueError):  # `opened` explains a bad URL
+        url = sa.make_url(settings.database_url)
+        path = Path(url.database or "").expanduser().absolute()
+        if url.get_backend_name().lower() == "sqlite" and not path.exists():
+            raise SetupError(
+                f"There is no database at {path}. Go to where `beckon run` runs, or set BECKON_DATABASE_URL"
+            )
+    return opened(settings)
+
+
 def token(name: str) -> None:
     settings, name = Settings.read(), name.strip().lower()
     config = config_file.read(settings.config_path)
@@ -36,6 +51,6 @@ def token(name: str) -> None:
 
 
 def copy(url: str) -> None:
-    with opened(Settings.read()) as store:
+    with existing(Settings.read()) as store:
         rows = copy_all(store.engine, database.connect(url))
     print(f"Copied {rows:,} rows. Set BECKON_DATABASE_URL to the new database, and start the bot.")
