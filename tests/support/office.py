@@ -59,6 +59,18 @@ class Office:
     async def start(self):
         self.bot = await self.computer.start("run", ready="Beckon is running")
 
+    async def start_with_laptop(self, runtime, environ=None, workspace=""):
+        """@coder works on a second computer, which is returned. It has a token, and has not yet connected."""
+        self.configure(f'[runtimes.laptop]\nkind = "remote"\n{OWNED}{agent("coder", "laptop")}', workspace)
+        [self.token] = (await self.computer.run("runtime", "token", "laptop")).out.splitlines()
+        laptop = await self._stack.enter_async_context(Computer(self.computer.folder.with_name("laptop"), environ))
+        laptop.write(f"[runtimes.laptop]\n{runtime}", BECKON_RUNTIME_TOKEN=self.token)
+        await self.start()
+        return laptop
+
+    async def connect(self, laptop):
+        return await laptop.start("runtime", "connect", f"http://{self.address}", ready="Connected as")
+
     async def restart(self):
         assert (await self.bot.stop()).code == 0
         await self.start()

@@ -1,0 +1,103 @@
+"""Beckon as people get it: installed outside the checkout, from a wheel or from git."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import aiohttp
+import pytest
+
+from tests.support.coding_agents import git
+from tests.support.office import Office
+from tests.support.postgres import free_port
+from tests.support.processes import Computer
+
+ROOT = Path(__file__).parents[2]
+# Nothing is fetched: the build backend and the dependencies are those that the tests themselves run with.
+PIP = ("-m", "pip", "--isolated", "--disable-pip-version-check", "--quiet")
+OFFLINE = ("--no-index", "--no-deps", "--no-build-isolation")
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A repository with the files as they are now, committed or not."""
+    pytest.importorskip("hatchling")
+    folder = tmp_path_factory.mktemp("source")
+    for name in ("bot", "core"):
+        shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in ROOT.iterdir():
+        if file.is_file() and file.name not in (".env", ".git"):
+            shutil.copy(file, folder, follow_symlinks=False)
+    git(folder, "init")
+    git(folder, "add", ".")
+    git(folder, "commit", "-m", "As it is now")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def from_wheel(source, tmp_path_factory):
+    """Built by way of the source distribution, as a release is."""
+    dist = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", dist, source], check=True)
+    [wheel] = dist.glob("*.whl")
+    return install(wheel, tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.fixture(scope="module")
+def from_git(source, tmp_path_factory):
+    return install(f"git+{source.as_uri()}", tmp_path_factory.mktemp("git"))
+
+
+def install(requirement, folder):
+    venv.create(folder, symlinks=True)
+    python = folder / "bin/python"
+    [packages] = folder.glob("lib/*/site-packages")
+    # Python does not read the .pth files of a folder that is added this way, so the checkout stays out of sight.
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    subprocess.run([python, *PIP, "install", *OFFLINE, "--ignore-installed", requirement], cwd=folder, check=True)
+    where = "import bot, core; print(*bot.__path__, *core.__path__, sep='\\n')"
+    found = subprocess.check_output([python, "-I", "-c", where], text=True).splitlines()
+    assert found == [str(packages / "bot"), str(packages / "core")]
+    return (str(folder / "bin/beckon"),)
+
+
+@pytest.fixture(params=["from_wheel", "from_git"])
+def program(request):
+    return request.getfixturevalue(request.param)
+
+
+async def test_the_installed_bot_does_the_main_job(program, tmp_path):
+    async with Office(tmp_path, program=program) as office:
+        office.configure(office.model_toml)
+        await office.start()
+
+        thread, preview = await office.say("@reviewer @coder is this safe?")
+        assert "@reviewer" in preview and "@coder" in preview
+        await office.click(office.channel, "preview_toggle:coder")
+        await office.sees(office.channel, "unticked")
+        await office.click(office.channel, "preview_start")
+        await (await office.model.next_call("is this safe?")).finish("It is safe.")
+        assert await office.answer(thread) == ("Reviewer", "It is safe.")
+
+        await office.ask("and with two writers?", thread)
+        await (await office.model.next_call("and with two writers?")).finish("Then too.")
+        assert await office.answer(thread, 2) == ("Reviewer", "Then too.")
+        assert len(office.model.calls) == 2
+
+
+async def test_the_installed_demo_serves_its_page_from_an_empty_folder(from_wheel, source, tmp_path):
+    port = free_port()
+    async with Computer(tmp_path / "empty", program=from_wheel) as computer:
+        demo = await computer.start("demo", "--port", str(port), ready=f"http://127.0.0.1:{port}")
+
+        static = source / "bot/sandbox/static"
+        files = {"/": static / "index.html"} | {f"/static/{each.name}": each for each in static.iterdir()}
+        async with aiohttp.ClientSession(f"http://127.0.0.1:{port}", raise_for_status=True) as browser:
+            for path, file in files.items():
+                assert await (await browser.get(path)).read() == file.read_bytes()
+
+        assert (await demo.stop()).code == 0
+    assert list(computer.folder.iterdir()) == []
