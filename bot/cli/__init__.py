@@ -1,4 +1,7 @@
-"""The `beckon` command. Each subcommand imports its own module when it runs, so that `--help` is instant."""
+"""The `beckon` command. Each subcommand imports its own module when it runs, so that `--help` is instant.
+
+A function here must not have the name of a module beside it, which it would hide.
+"""
 
 import sys
 from typing import Annotated
@@ -37,8 +40,8 @@ def main() -> None:
         sys.exit(str(error))
 
 
-@app.command()
-def demo(
+@app.command("demo")
+def _demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8642,
     model: Model = None,
     base_url: BaseUrl = None,
@@ -52,8 +55,8 @@ def demo(
     demo.serve(port, model_flags.read(model, base_url, provider, api_key_env), rehearsal)
 
 
-@app.command()
-def init(
+@app.command("init")
+def _init(
     owner: Annotated[str | None, typer.Option(metavar="ID", help="Your Slack member id, such as U012AB3CD.")] = None,
     access: Annotated[
         str | None, typer.Option(metavar="WHO", help="owner (the default), workspace, or member ids with commas.")
@@ -64,15 +67,15 @@ def init(
     provider: Provider = None,
     api_key_env: KeyVariable = None,
 ) -> None:
-    """Write beckon.toml and .env, and link to a new Slack app."""
+    """Write beckon.toml and .env from what is here."""
     from bot.cli import init, model_flags
 
     init.set_up(owner, access, workdir, model_flags.read(model, base_url, provider, api_key_env))
 
 
-@app.command()
-def doctor() -> None:
-    """Check the tokens, scopes, socket, database and runtimes."""
+@app.command("doctor")
+def _doctor() -> None:
+    """Check Slack, the database and every runtime."""
     from bot.cli import doctor
 
     raise typer.Exit(0 if doctor.report() else 1)
@@ -86,8 +89,8 @@ def run() -> None:
     serve.bot()
 
 
-@app.command()
-def check() -> None:
+@app.command("check")
+def _check() -> None:
     """Validate beckon.toml, and list what it defines."""
     from bot.cli import check
 

@@ -5,15 +5,13 @@ import logging
 import os
 
 from bot import logs
-from bot.cli.serve import until_stopped
+from bot.cli.serve import PROXIES, until_stopped
 from bot.demo.cast import Cast, assemble
 from bot.demo.stage import Stage
 from bot.settings import Settings
 from core import config_file
 from core.config import ModelConfig
 from core.errors import SetupError
-
-PROXIES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
 
 
 def serve(port: int, model: ModelConfig | None, rehearsal: bool) -> None:

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 import aiohttp
 from slack_sdk.errors import SlackApiError
 
 from bot import manifest
 from bot.cli.findings import Finding, fault, fine, note
+from bot.cli.serve import honour_no_proxy
 from bot.settings import Settings
 from bot.slack import BAD_TOKEN, Json, RateLimited, Refused, Slack, Unclear
 from core.config import Config
@@ -22,6 +24,8 @@ MENDS = {
 
 
 async def examine(settings: Settings, config: Config) -> AsyncIterator[Finding]:
+    with suppress(SetupError):  # a bad URL is reported below
+        honour_no_proxy(settings.api_url)
     for subject, variable, findings in (
         ("bot token", "SLACK_BOT_TOKEN", _bot(settings, config)),
         ("socket", "SLACK_APP_TOKEN", _socket(settings)),
@@ -45,8 +49,10 @@ async def _bot(settings: Settings, config: Config) -> AsyncIterator[Finding]:
         if missing := [scope for scope in manifest.scopes() if scope not in granted]:
             mend = "Add what is missing under OAuth & Permissions, then reinstall the app"
             yield fault("scopes", f"The token lacks {', '.join(missing)}. {mend}")
+        else:
+            yield fine("scopes", f"all {len(manifest.scopes())} are granted")
+        if {"users:read", "channels:read", "groups:read"}.intersection(missing):
             return
-        yield fine("scopes", f"all {len(manifest.scopes())} are granted")
         async for finding in _owners(slack, config):
             yield finding
         joined = await slack.call("users.conversations", types="public_channel,private_channel", exclude_archived=True)
