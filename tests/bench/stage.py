@@ -1,0 +1,124 @@
+"""One measured program in a process of its own, with a sandbox and a scripted model in this one."""
+
+import asyncio
+import os
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import psutil
+from aiohttp import web
+
+from bot.sandbox import Sandbox
+from tests.support.model_server import ScriptedModel
+
+BECKON = [str(Path(sys.executable).with_name("beckon")), "run"]
+FLOOR = [sys.executable, str(Path(__file__).with_name("floor.py"))]
+AGENTS = ["reviewer", "coder", "planner"]
+CONFIG = """
+[workspace]
+preview = "{preview}"
+preview_seconds = {seconds}
+runs_per_minute = 0
+
+[runtimes.local]
+kind = "model"
+model = "scripted"
+base_url = "{url}"
+max_runs = 200
+"""
+
+
+class Stage:
+    """`prepare` is called with the stage before the program starts."""
+
+    def __init__(
+        self, command=BECKON, *, preview="countdown", seconds=3600, agents=3, database=None, replicas=1, prepare=None
+    ):
+        self.sandbox = Sandbox(log_calls=False)
+        self.model = ScriptedModel()
+        self.calls = Counter()
+        self.ack_seconds = []
+        self.agents = [*AGENTS, *(f"agent{number}" for number in range(agents - len(AGENTS)))]
+        self._command, self._preview, self._database = command, {"preview": preview, "seconds": seconds}, database
+        self._replicas, self._prepare = replicas, prepare
+        self._waiting = defaultdict(list)
+        workspace = self.sandbox.workspace
+        self.people = [self.sandbox.person(workspace.add_user(f"U{n:03}", f"Person {n}").id) for n in range(100)]
+        self.channels = [workspace.add_channel(f"C{n:03}", f"channel-{n}").id for n in range(30)]
+        self.sandbox.app.middlewares.append(self._note_call)
+        self._send, self.sandbox.sockets.send = self.sandbox.sockets.send, self._time_ack
+
+    async def __aenter__(self):
+        async with AsyncExitStack() as stack:
+            self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="beckon-bench-")))
+            await stack.enter_async_context(self.sandbox)
+            await stack.enter_async_context(self.model)
+            agents = [f'[agents.{handle}]\nruntime = "local"\naccess = "workspace"\n' for handle in self.agents]
+            config = CONFIG.format(**self._preview, url=self.model.base_url)
+            (self.folder / "beckon.toml").write_text("\n".join([config, *agents]))
+            if self._prepare:
+                self._prepare(self)
+            self.processes = [await self._start(stack) for _ in range(self._replicas)]
+            await asyncio.wait_for(self.sandbox.sockets.connected(self._replicas), 60)
+            await self.rest()
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_):
+        await self._stack.aclose()
+
+    def arrival(self, method):
+        """A future of the time at which the next call of this method reaches the sandbox."""
+        future = asyncio.get_running_loop().create_future()
+        self._waiting[method].append(future)
+        return future
+
+    async def rest(self):
+        """Until the program has all but stopped using the CPU."""
+        while True:
+            before = self.cpu_seconds()
+            await asyncio.sleep(0.5)
+            if self.cpu_seconds() - before < 0.03 * self._replicas and self.sandbox.is_settled:
+                return
+
+    def cpu_seconds(self):
+        return sum(sum(process.cpu_times()[:2]) for process in self.processes)
+
+    def megabytes(self):
+        return max(process.memory_info().rss for process in self.processes) / 10**6
+
+    async def _start(self, stack):
+        environ = {
+            "PATH": os.environ["PATH"],
+            "SLACK_API_URL": self.sandbox.api_url,
+            "SLACK_BOT_TOKEN": self.sandbox.bot_token,
+            "SLACK_APP_TOKEN": self.sandbox.app_token,
+            "BECKON_DATABASE_URL": self._database or "sqlite:///beckon.db",
+        }
+        log = stack.enter_context((self.folder / "log").open("a"))
+        process = await asyncio.create_subprocess_exec(
+            *self._command, cwd=self.folder, env=environ, stdout=log, stderr=log
+        )
+        stack.push_async_callback(process.wait)
+        stack.callback(process.kill)
+        return psutil.Process(process.pid)
+
+    @web.middleware
+    async def _note_call(self, request, handler):
+        method, now = request.match_info.get("method"), time.perf_counter()
+        response = await handler(request)
+        self.calls[method if response.status == 200 else response.status] += 1
+        for future in self._waiting.pop(method, ()):
+            future.set_result(now)
+        return response
+
+    async def _time_ack(self, envelope):
+        began = time.perf_counter()
+        try:
+            return await self._send(envelope)
+        finally:
+            self.ack_seconds.append(time.perf_counter() - began)
