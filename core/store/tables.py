@@ -4,8 +4,10 @@ A change here needs a migration in `migrations/versions`. A test compares the tw
 """
 
 import dataclasses
+import functools
 import types
 import typing
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Any
 
@@ -13,6 +15,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from core import model
+from core.runtimes.protocol import Job
 
 metadata = sa.MetaData()
 TABLES: dict[type, sa.Table] = {}
@@ -37,11 +40,14 @@ class _Coded(sa.TypeDecorator[Any]):
         self.hint = hint
         self._json = None if isinstance(hint, type) and issubclass(hint, StrEnum) else TypeAdapter(hint)
 
-    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
-        return None if value is None else self._json.dump_json(value).decode() if self._json else str(value)
+    def bind_processor(self, dialect: sa.Dialect) -> Callable[[Any], str | None]:
+        json = self._json
+        return lambda value: None if value is None else json.dump_json(value).decode() if json else str(value)
 
-    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
-        return None if value is None else self._json.validate_json(value) if self._json else self.hint(value)
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[str | None], Any]:
+        """Most values in a column are alike, and none is ever changed in place, so each is decoded once."""
+        decode = self._json.validate_json if self._json else self.hint
+        return functools.lru_cache(0 if self.hint is Job else 64)(lambda text: None if text is None else decode(text))
 
 
 _PLAIN: dict[Any, Any] = {

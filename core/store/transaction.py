@@ -35,6 +35,7 @@ class Tx:
         self._rosters = rosters
         self._roster: Roster | None = None
         self._locked: set[int] = set()
+        self._records: dict[tuple[type, object], Any] = {}  # as this transaction last read or wrote them
 
     def get(self, kind: type[R], id: int | str | None) -> R:
         if record := self.find(kind, id=id):
@@ -42,7 +43,8 @@ class Tx:
         raise Refusal(Notice.GONE)
 
     def find(self, kind: type[R], /, **equal: Any) -> R | None:
-        return next(iter(self.all(kind, **equal)), None)
+        known: R | None = self._records.get((kind, equal["id"])) if equal.keys() == {"id"} else None
+        return known or next(iter(self.all(kind, **equal)), None)
 
     def all(self, kind: type[R], /, **equal: Any) -> list[R]:
         """In the order of their ids. A tuple stands for any of its values."""
@@ -51,7 +53,8 @@ class Tx:
 
     def select(self, kind: type[R], statement: sa.Executable, /, **values: Any) -> list[R]:
         names = _names(kind)
-        return [_make(kind, zip(names, row, strict=True)) for row in self.connection.execute(statement, values).all()]
+        rows = self.connection.execute(statement, values).all()
+        return [self._keep(_make(kind, zip(names, row, strict=True))) for row in rows]
 
     def column(self, statement: sa.Executable, /, **values: Any) -> list[Any]:
         return [row[0] for row in self.connection.execute(statement, values).all()]
@@ -62,15 +65,18 @@ class Tx:
             del values["id"]
         id = self.connection.execute(_insert(type(record)), values).scalar_one()
         self._note_deadline(values)
-        return _make(type(record), values | {"id": id})
+        return self._keep(_make(type(record), values | {"id": id}))
 
     def change(self, record: R, /, **changes: Any) -> R:
         self.connection.execute(_update(type(record)), changes | {"the_id": record.id})
         self._note_deadline(changes)
-        return _make(type(record), vars(record) | changes)
+        known: R | None = self._records.get((type(record), record.id))
+        changed = _make(type(record), vars(known or record) | changes)
+        return self._keep(changed) if known else changed
 
     def remove(self, record: Record) -> None:
         self.connection.execute(_delete(type(record)), {"the_id": record.id})
+        self._records.pop((type(record), record.id), None)
 
     def lock(self, issue_id: int) -> bool:
         """Everything in an issue changes under its lock. True if what was read before may be out of date."""
@@ -78,6 +84,7 @@ class Tx:
             return False
         self.connection.execute(_lock(Issue), {"the_id": issue_id})
         self._locked.add(issue_id)
+        self._records.clear()
         return True
 
     def locked(self, kind: type[R], id: int) -> R:
@@ -89,6 +96,7 @@ class Tx:
     def lock_workspace(self) -> Workspace:
         """Changes to the roster, and elections, take turns."""
         self.connection.execute(_lock(Workspace), {"the_id": 1})
+        self._records.clear()
         return self.get(Workspace, 1)
 
     def members(self, ids: Iterable[str]) -> list[Member]:
@@ -112,6 +120,10 @@ class Tx:
         self.change(self.lock_workspace(), roster_version=secrets.token_hex(8))
         self._roster = None
         self.topics.add(Topic.ROSTER)
+
+    def _keep(self, record: R) -> R:
+        self._records[type(record), record.id] = record
+        return record
 
     def _note_deadline(self, values: dict[str, Any]) -> None:
         if due_at := values.get("due_at"):
