@@ -91,7 +91,7 @@ def _saved() -> Iterator[tuple[str, str]]:
         raise SetupError(".env cannot be read. Check its permissions, and save it as UTF-8") from None
     for name, value, (source, line), is_broken in parse_stream(io.StringIO(text)):
         line += source[: -len(source.lstrip()) or None].count("\n")  # blank lines above count as part of it
-        if is_broken or (name and not re.fullmatch(r"[\w.-]+", name)):
+        if is_broken or (name and not re.fullmatch(r"\w+" if value is None else r"[\w.-]+", name)):
             raise SetupError(f".env, line {line}: this is not a setting. Write NAME=value, and close any quote")
         if value and value[0] in "“”‘’":
             raise SetupError(f".env, line {line}: {name} is in curly quotes. Remove them")

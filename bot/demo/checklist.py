@@ -12,23 +12,27 @@ from core.store import Tx
 
 def steps(cast: Cast, channel: str) -> list[Step]:
     at = {part: f"@{handle}" for part, handle in cast.handles.items()}
-    first = f"@{cast.real[0]}" if cast.real else at["reviewer"]
+    first = cast.real[0] if cast.real else cast.handles["reviewer"]
 
     def at_top_level(id: str, title: str, hint: str, sample: str, person: str = OWNER) -> Step:
         return Step(id, title, hint, sample, person, channel)
+
+    def in_thread(id: str, title: str, hint: str, sample: str, handle: str) -> Step:
+        return Step(id, title, hint, sample, OWNER, channel, reply_to=cast.config.agents[handle].name or handle)
 
     return [
         at_top_level(
             "mention",
             "Mention an agent",
             "Send it. A preview, which only you see, says who will run. Press *Start now*, or wait.",
-            f"{first} is it safe to retry a failed payment?",
+            f"@{first} is it safe to retry a failed payment?",
         ),
-        Step(
+        in_thread(
             "reply",
             "Reply without a mention",
-            "Open the answer's thread and reply there. It goes to the agent that you are talking to.",
+            "Reply in the answer's thread. It goes to the agent that you are talking to.",
             "And if the first attempt only timed out?",
+            first,
         ),
         at_top_level(
             "untick",
@@ -48,12 +52,13 @@ def steps(cast: Cast, channel: str) -> list[Step]:
             f"`{at['tester']}` runs on Ada's laptop. Start it while the laptop is off, then switch the laptop on.",
             f"{at['tester']} which refund cases need a test?",
         ),
-        Step(
+        in_thread(
             "fallback",
             "Let the assignee step in",
             f"Switch the laptop off, reply in the thread of `{at['tester']}`, and start it. After {FALLBACK_SECONDS} "
             f"seconds of silence the channel's assignee, `{at['planner']}`, runs too.",
             "What about partial refunds?",
+            cast.handles["tester"],
         ),
         at_top_level(
             "delegation",

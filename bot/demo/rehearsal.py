@@ -3,7 +3,6 @@
 import asyncio
 import html
 import re
-import textwrap
 from dataclasses import dataclass
 
 from core.runtimes.protocol import Answer, Job, Link, Passage, Progress
@@ -61,10 +60,10 @@ def _table(requests: list[Request]) -> str:
 
 
 def _cell(text: str) -> str:
-    """Plain text on one line. It loses each @, which would start whoever the request named."""
-    line = " ".join(text.replace("@", "").split())
-    line = textwrap.shorten(line, QUOTED_CHARS, placeholder="…") if " " in line[:QUOTED_CHARS] else line[:QUOTED_CHARS]
-    return re.sub(r"[\\`*_~|<>\[\]]", r"\\\g<0>", line)
+    """Plain text on one line. A handle becomes code, or it would start whoever the request named."""
+    line = " ".join(text.replace("`", "'").split())
+    line = line if len(line) <= QUOTED_CHARS else line[:QUOTED_CHARS] + "…"
+    return re.sub(r"(@[\w@-]*)|[\\*_~|<>\[\]]", lambda found: f"`{found[1]}`" if found[1] else "\\" + found[0], line)
 
 
 def _leading(job: Job, requests: list[Request]) -> str:

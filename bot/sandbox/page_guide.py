@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Step:
-    """`hint` is mrkdwn. A button puts `sample` in the composer, as `person` and in `channel` if they are given."""
+    """`hint` is mrkdwn. A button puts `sample` in the composer, as `person` and in `channel` if they are given.
+
+    With `reply_to`, it goes in the channel's newest thread where someone of that name has posted.
+    """
 
     id: str
     title: str
@@ -14,6 +17,7 @@ class Step:
     sample: str | None = None
     person: str | None = None
     channel: str | None = None
+    reply_to: str | None = None
 
 
 @dataclass(frozen=True)

@@ -70,17 +70,23 @@ function checklist(steps) {
   );
 }
 
-function step({ id, title, hint, sample, person, channel, done }, number, isNext) {
+function step({ id, title, hint, sample, person, channel, reply_to, done }, number, isNext) {
   const tick = h("span", { class: classes("tick", done && "done"), role: "img", "aria-label": done ? "Done" : "To do" }, done ? icon("check") : number);
   const other = person && person !== state.person && personById(person);
+  const thread = reply_to && newestThread(channel, reply_to);
   const onclick = async () => {
     if (other) await actAs(person);
     // A step that names no channel goes on where the reader is, in the thread if one is open and Slack allows it.
-    if (channel || state.place.home || sample.startsWith("/")) go(`/archives/${channel ?? currentChannel().id}`);
+    if (thread) go(`/archives/${channel}?thread_ts=${thread}`);
+    else if (channel || state.place.home || sample.startsWith("/")) go(`/archives/${channel ?? currentChannel().id}`);
     change({ drawer: false });
     write(draftFor(state.place.thread ?? currentChannel().id), sample);
   };
   const label = other ? `Try it as ${other.name}` : "Try it";
+  const button =
+    reply_to && !thread
+      ? h("p", { class: "hint" }, `First get an answer from ${reply_to}.`)
+      : h("button", { class: "button", onclick }, label);
   return h(
     "li",
     { key: id, "aria-label": title },
@@ -88,7 +94,12 @@ function step({ id, title, hint, sample, person, channel, done }, number, isNext
       "details",
       { class: "step", name: "step", open: isNext },
       h("summary", null, tick, title),
-      h("div", { class: "step-body" }, h("p", { class: "hint" }, mrkdwn(hint)), sample && h("button", { class: "button", onclick }, label)),
+      h("div", { class: "step-body" }, h("p", { class: "hint" }, mrkdwn(hint)), sample && button),
     ),
   );
+}
+
+function newestThread(channelId, name) {
+  const threads = state.snapshot.channels.find((each) => each.id === channelId)?.threads ?? {};
+  return Object.keys(threads).sort().findLast((ts) => threads[ts].some((each) => each.username === name));
 }

@@ -1,0 +1,113 @@
+"""The demo in Chromium. Its clock stands still, so no countdown runs out on a slow machine."""
+
+import pytest
+from playwright.async_api import expect
+
+from bot.demo.cast import FALLBACK_SECONDS, GUEST, assemble
+from bot.demo.rehearsal import Rehearsal
+from bot.demo.stage import Stage
+from tests.support.browser import PHONE, browser, open_page  # noqa: F401
+from tests.support.company import Clock
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+async def stage(clock):
+    async with Stage(assemble(), {}, clock=clock, rehearsal=Rehearsal(seconds=0)) as stage:
+        yield stage
+
+
+@pytest.fixture
+async def chat(stage, open_page):  # noqa: F811
+    chat = await open_page(stage.sandbox.url)
+    await expect(chat.message("@reviewer")).to_be_visible()  # the welcome
+    return chat
+
+
+async def try_step(chat, title, pane=None):
+    """Presses the step's button, which shows only while it is the next to do, and sends what that has typed."""
+    await expect(chat.step(title).get_by_role("img", name="To do")).to_be_visible()
+    await chat.step(title).get_by_role("button", name="Try it").click()
+    await (pane or chat.channel).get_by_role("button", name="Send message").click()
+
+
+async def press(pane, name):
+    await pane.get_by_role("button", name=name, exact=True).last.click()
+
+
+async def is_done(chat, title):
+    await expect(chat.step(title).get_by_role("img", name="Done")).to_be_visible()
+
+
+async def test_every_step_of_the_checklist_can_be_done_as_its_hint_says(chat, stage, clock):
+    channel, thread, laptop = chat.channel, chat.thread, chat.page.get_by_role("switch")
+    await try_step(chat, "Mention an agent")
+    await press(channel, "Start now")
+    await is_done(chat, "Mention an agent")
+
+    await try_step(chat, "Reply without a mention", thread)
+    await press(thread, "Start now")
+    await expect(chat.message("it replies to you", thread)).to_contain_text("no AI")
+
+    await try_step(chat, "Untick an agent")
+    await press(channel, "☑ Ticked")
+    await press(channel, "Start")
+
+    await try_step(chat, "Merge comments")
+    await expect(channel.get_by_role("button", name="Start now")).to_be_visible()
+    await try_step(chat, "Merge comments")
+    await expect(channel.get_by_role("article").filter(has_text="coupons can expire")).to_have_count(2)
+    await stage.sandbox.settled()
+    await press(channel, "Start now")
+
+    await try_step(chat, "Queue for an offline runtime")
+    await press(channel, "Start now")
+    await chat.open_thread("refund cases")
+    await expect(chat.message("offline", thread)).to_be_visible()
+    await laptop.click()
+    await is_done(chat, "Queue for an offline runtime")
+
+    await laptop.click()
+    await expect(laptop).not_to_be_checked()
+    await try_step(chat, "Let the assignee step in", thread)
+    await press(thread, "Start now")
+    await expect(thread.get_by_role("button", name="Start now")).to_have_count(0)
+    clock.now += FALLBACK_SECONDS
+    await stage.beckon.timers.fire()
+    await expect(chat.message("you are the assignee, and step in", thread)).to_contain_text("Planner")
+
+    await try_step(chat, "Ask a team")
+    await press(channel, "Start now")
+    await chat.open_thread("gift cards")
+    await expect(chat.message("the work that you delegated to coder is done", thread)).to_be_visible()
+
+    await try_step(chat, "Leave a note")
+    await expect(chat.message("was right about the retries")).to_be_visible()
+
+    await try_step(chat, "Be refused")
+    await expect(chat.message("you may not run it")).to_contain_text("Only visible to you")
+    await expect(chat.page.get_by_role("region", name="Things to try")).to_contain_text("9 of 9")
+
+
+async def test_markup_in_a_message_and_in_its_answer_stays_text_on_a_phone(stage, open_page):  # noqa: F811
+    chat, markup = await open_page(stage.sandbox.url, PHONE), "<img src=x onerror=alert(1)> <b>bold</b> a|b"
+    await chat.say(f"@reviewer {markup}")
+    await press(chat.channel, "Start now")
+    await chat.open_thread("onerror")
+    await expect(chat.thread.get_by_role("cell", name=markup)).to_be_visible()
+    assert await chat.page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+async def test_each_person_is_offered_only_the_agents_that_they_may_run(chat):
+    offered = chat.page.get_by_role("listbox").get_by_role("option", name="assistant")
+    await chat.composer.fill("@a")
+    await expect(offered).to_be_visible()
+    await chat.act_as(GUEST)
+    await chat.composer.fill("@ad")
+    await chat.composer.fill("@a")
+    await expect(chat.page.get_by_role("listbox").get_by_role("option", name="Ada").first).to_be_visible()
+    await expect(offered).to_have_count(0)

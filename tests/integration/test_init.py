@@ -1,0 +1,90 @@
+import os
+import pty
+import subprocess
+
+import pytest
+
+from bot import manifest
+from core import config_file
+from tests.support.processes import BECKON, Computer
+
+ID, KEY = "U012AB3CD", "sk-ant-never-to-be-shown"
+
+
+@pytest.fixture
+async def computer(tmp_path):
+    (tmp_path / "bin").mkdir()
+    async with Computer(tmp_path / "here", {"PATH": str(tmp_path / "bin")}) as computer:
+        yield computer
+
+
+def written(computer):
+    return config_file.read(computer.folder / "beckon.toml")
+
+
+async def test_init_uses_the_keys_and_coding_agents_that_it_finds(computer, tmp_path):
+    computer.environ["ANTHROPIC_API_KEY"] = KEY
+    for program in ("codex-acp", "claude"):
+        (tmp_path / "bin" / program).touch(0o755)
+    (workdir := tmp_path / 'çay "shop"').mkdir()
+    finished = await computer.run("init", "--owner", ID.lower(), "--access", "Workspace", "--workdir", str(workdir))
+    config = written(computer)
+    assert {handle: (each.runtime, each.owner, each.access) for handle, each in config.agents.items()} == {
+        "assistant": ("anthropic", ID, "workspace"),
+        "codex": ("codex", ID, "owner"),
+    }
+    assert config.runtimes["codex"].workdir == workdir
+    assert "Found claude, but not claude-agent-acp" in finished.out
+    assert manifest.creation_link() in finished.out
+    assert KEY not in finished.out + finished.err + "".join(each.read_text() for each in computer.folder.iterdir())
+    assert [each.stat().st_mode & 0o777 for each in computer.folder.iterdir()] == [0o600, 0o600]
+    assert (await computer.run("check")).code == 0
+
+
+async def test_with_nothing_found_the_file_is_valid_and_shows_how_to_add_a_model(computer):
+    finished = await computer.run("init", "--access", "workspace")
+    assert "Found no API key" in finished.out
+    assert written(computer).agents["assistant"].runtime is None
+    assert "# [runtimes.local]" in (computer.folder / "beckon.toml").read_text()
+
+
+async def test_a_model_given_by_flags_takes_the_place_of_those_found(computer):
+    computer.environ["ANTHROPIC_API_KEY"] = KEY
+    await computer.run("init", "--owner", ID, "--model", "qwen3", "--base-url", "http://127.0.0.1:9/v1")
+    [runtime] = written(computer).runtimes.values()
+    assert (runtime.model, runtime.base_url, runtime.api_key_env) == ("qwen3", "http://127.0.0.1:9/v1", None)
+
+
+async def test_init_never_overwrites(computer):
+    computer.write("# mine", MY_KEY=KEY)
+    finished = await computer.run("init", "--owner", ID)
+    assert (finished.code, finished.out.count("Kept")) == (0, 2)
+    assert {each.read_text() for each in computer.folder.iterdir()} == {"# mine", f"MY_KEY={KEY}\n"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ((), "the agents need an owner. Add --owner"),
+        (("--owner", "wendy"), "--owner: this is not a member id"),
+        (("--owner", ID, "--access", "everyone"), "--access: this must be owner, workspace, or member ids"),
+        (("--owner", ID, "--workdir", "nowhere"), "nowhere is not a folder. Create it"),
+    ],
+)
+async def test_a_bad_flag_is_explained_and_nothing_is_written(computer, flags, said):
+    finished = await computer.run("init", *flags)
+    assert (finished.code, list(computer.folder.iterdir())) == (1, [])
+    assert said in finished.err
+
+
+def test_in_a_terminal_init_asks_until_the_answers_are_good(computer):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, f"ada\n{ID}\nU1A, U2B\n".encode())
+    finished = subprocess.run(
+        [*BECKON, "init"], stdin=terminal, cwd=computer.folder, env=computer.environ, capture_output=True, text=True
+    )
+    os.close(keyboard)
+    os.close(terminal)
+    assert "not a member id" in finished.stdout
+    assistant = written(computer).agents["assistant"]
+    assert (assistant.owner, assistant.access) == (ID, ("U1A", "U2B"))
