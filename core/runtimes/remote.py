@@ -3,6 +3,7 @@
 import io
 import ipaddress
 import json
+import urllib.request
 from typing import Any, TypeVar
 
 import aiohttp
@@ -62,12 +63,13 @@ class RemoteDesk:
 
     async def _request(self, method: str, path: str, timeout: aiohttp.ClientTimeout, **options: Any) -> bytes:
         self._session = self._session or aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {self._token}"},
             connector=aiohttp.TCPConnector(limit=0),  # transfers must never keep a heartbeat waiting
+            proxy=_proxy(self._url),
         )
+        headers = {"Authorization": f"Bearer {self._token}"}  # as a header of the session, a proxy would be sent it
         try:
             async with self._session.request(
-                method, self._url / "runtime" / path, timeout=timeout, allow_redirects=False, **options
+                method, self._url / "runtime" / path, headers=headers, timeout=timeout, allow_redirects=False, **options
             ) as response:
                 body = await response.read()
         except aiohttp.ClientConnectorError as error:
@@ -113,6 +115,13 @@ def _address(text: str, allow_http: bool) -> URL:
             "Use https://, or --allow-http on a network that you trust."
         )
     return url
+
+
+def _proxy(url: URL) -> str | None:
+    """Only for HTTPS, where the proxy cannot read the token. aiohttp's `trust_env` would also send ~/.netrc."""
+    if url.scheme == "https" and not urllib.request.proxy_bypass(url.raw_authority):
+        return urllib.request.getproxies().get("https")
+    return None
 
 
 def _is_loopback(host: str) -> bool:

@@ -1,5 +1,6 @@
 """`beckon runtime token` and `beckon runtime connect`, with the real codex-acp in the second process."""
 
+import asyncio
 import signal
 
 import psutil
@@ -8,6 +9,7 @@ import pytest
 from tests.support import coding_agents
 from tests.support.coding_agents import processes_in
 from tests.support.office import Office
+from tests.support.postgres import free_port
 from tests.support.processes import Computer, until
 
 codex, repository = coding_agents.codex, coding_agents.repository
@@ -68,8 +70,8 @@ async def test_a_lost_lease_fails_the_run_and_leaves_no_process(office, codex):
 
     await office.start()
     await office.sees(thread, "it was cut off")
-    await office.ask("@coder hello", thread)
-    await office.answer(thread)
+    await office.ask("@coder RECALL", thread)
+    assert await office.answer(thread) == ("Coder", "I ran: nothing")
     assert len(codex.model.prompts) == 2
 
 
@@ -100,6 +102,23 @@ async def test_a_wrong_setup_is_refused_with_its_cause(office, tmp_path):
         assert "BECKON_RUNTIME_TOKEN is not set" in await refusal(other, "connect", f"http://{office.address}")
         other.write("", BECKON_RUNTIME_TOKEN="beckon_mistyped")
         assert "The token is wrong" in await refusal(other, "connect", f"http://{office.address}")
+
+
+async def test_an_https_connection_goes_through_the_proxy_which_is_not_shown_the_token(tmp_path):
+    requests = asyncio.Queue()
+
+    async def refuse(reader, writer):
+        requests.put_nowait((await reader.readuntil(b"\r\n\r\n")).decode())
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1") as proxy:
+        environ = {"HTTPS_PROXY": f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"}
+        async with Computer(tmp_path / "laptop", environ) as laptop:
+            laptop.write("", BECKON_RUNTIME_TOKEN="beckon_secret")
+            await laptop.start("runtime", "connect", f"https://127.0.0.1:{free_port()}", ready="Waiting for the bot")
+
+    request = requests.get_nowait()
+    assert request.startswith("CONNECT 127.0.0.1:") and "beckon_secret" not in request
 
 
 async def refusal(computer, *arguments):
