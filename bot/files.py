@@ -26,6 +26,8 @@ async def download(slack: Slack, upload: Upload) -> bytes:
         ) as response:
             if response.status != 200:
                 raise RunFailure(f"Slack did not hand it over: HTTP {response.status}")
+            if response.content_type == "text/html" != upload.attachment.media_type:
+                raise RunFailure("Slack answered with its sign-in page; the app needs the scope files:read")
             async for chunk in response.content.iter_any():
                 content += chunk
                 if len(content) > limits.FILE_BYTES:

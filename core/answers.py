@@ -1,62 +1,81 @@
 """What becomes of a finished run: its answer is stored, queued for posting, and routed."""
 
 import re
+from dataclasses import dataclass
 
-from core import fallbacks, handoffs, issues, limits, markdown, mentions, outbox, queue, runs
+from core import attachments, fallbacks, handoffs, issues, limits, markdown, mentions, outbox, queue, runs
+from core.mentions import Mentions, Name
 from core.model import Comment, HandedFile, LetterKind, Run
-from core.runtimes.protocol import Answer, Result
+from core.runtimes.protocol import File, Result
 from core.states import Cause, CommentState, RunState
 from core.store import Tx
 
 NO_REPLY = "NO_REPLY"
 PING_AFTER_SECONDS = 120
-_DIVIDER = re.compile(r"^[ \t]*=+ ?discussion (\d{1,4}) ?=+[ \t\r]*$", re.IGNORECASE | re.MULTILINE)
+DIVIDER = "=== discussion N ==="  # starts the answer to one of several discussions
+_DIVIDER = re.compile(r"^[ \t]*+=++ ?discussion (\d{1,4}) ?=++[ \t\r]*+$", re.IGNORECASE | re.MULTILINE)
 
 
-def divider(number: int | str) -> str:
-    """The line with which an agent starts its answer to one of several discussions."""
-    return f"=== discussion {number} ==="
+@dataclass(frozen=True)
+class Section:
+    number: int  # of the discussion that it is for, or 0
+    text: str
+    names: tuple[Name, ...]
 
 
-def finish(tx: Tx, run: Run, result: Result) -> None:
+def read(result: Result) -> list[Section]:
+    """Parsing a long answer is slow, so it is done before the transaction."""
+    if not result.answer or len(result.answer.text) > limits.ANSWER_CHARS:
+        return []
+    pieces = ["0", *_DIVIDER.split(result.answer.text)]
+    return [
+        Section(int(number), text.lstrip("\r\n").rstrip(), mentions.read(markdown.prose(text)).names)
+        for number, text in zip(pieces[::2], pieces[1::2], strict=True)
+        if text.strip()
+    ]
+
+
+def finish(tx: Tx, run: Run, result: Result, sections: list[Section]) -> None:
     """Of a run that has already ended, only the usage and the steps are kept."""
     run = tx.change(run, usage=result.usage, steps=result.steps)
     if run.state != RunState.RUNNING:
-        return
+        return None
     if result.failure:
-        runs.fail(tx, run, None, result.failure)
-    elif not result.answer:
-        runs.cut_off(tx, run)
-    elif len(result.answer.text) > limits.ANSWER_CHARS:
-        runs.fail(tx, run, Cause.TOO_MUCH_OUTPUT)
-    elif texts := _by_discussion(result.answer.text, run.discussions):
-        _complete(tx, run, result.answer, texts)
-    elif result.answer.files:
-        _complete(tx, run, result.answer, {})
-    else:
-        runs.fail(tx, run, Cause.NO_OUTPUT)
+        return runs.fail(tx, run, None, result.failure)
+    if not result.answer:
+        return runs.cut_off(tx, run)
+    if len(result.answer.text) > limits.ANSWER_CHARS:
+        return runs.fail(tx, run, Cause.TOO_MUCH_OUTPUT)
+    files, skipped = attachments.within_limits((file, file.name, len(file.content)) for file in result.answer.files)
+    if skipped or result.answer.skipped:
+        run = tx.change(run, skipped=run.skipped + result.answer.skipped + skipped)
+    return _complete(tx, run, sections, files) if sections or files else runs.fail(tx, run, Cause.NO_OUTPUT)
 
 
-def _complete(tx: Tx, run: Run, answer: Answer, texts: dict[int, str]) -> None:
-    run = runs.end(tx, run, RunState.COMPLETE, has_line=False, skipped=run.skipped + answer.skipped)
-    posted = {id: _store(tx, run, id, text) for id, text in texts.items() if text != NO_REPLY}
+def _complete(tx: Tx, run: Run, sections: list[Section], files: list[File]) -> None:
+    addressed = _by_discussion(sections, run.discussions)
+    posted = {id: _store(tx, run, id, said) for id, said in addressed.items() if said}
+    # With files but no words, only the status line is left to say what was skipped.
+    run = runs.end(tx, run, RunState.COMPLETE, has_line=bool(files and run.skipped and not posted))
     newest = next((posted[id] for id in reversed(run.discussions) if id in posted), None)
-    for file in answer.files[: limits.FILES_PER_RUN]:
+    for file in files:
         kept = tx.add(HandedFile(name=file.name, content=file.content))
         where = newest.discussion_id if newest else run.discussions[-1]
         outbox.post(tx, LetterKind.FILE, run.issue_id, where, about=kept.id, member_id=run.requesters[-1])
+    answers = dict(posted)
     for discussion_id in run.discussions:
         fallbacks.heard(tx, run.agent_id, discussion_id)
-        if newest and discussion_id not in texts:
+        if newest and discussion_id not in addressed:
             # It follows the answer in that one's lane, because the link can be made only once the answer is posted.
             details = {"from": str(discussion_id)}
             outbox.post(tx, LetterKind.LINK, run.issue_id, newest.discussion_id, about=newest.id, details=details)
-        elif discussion_id not in posted:
+            answers[discussion_id] = newest
+        elif discussion_id not in posted and not files:
             _mark_silent(tx, run, discussion_id)
-    handoffs.follow(tx, run, posted)
+    handoffs.follow(tx, run, answers)
 
 
-def _store(tx: Tx, run: Run, discussion_id: int, text: str) -> Comment:
+def _store(tx: Tx, run: Run, discussion_id: int, sections: list[Section]) -> Comment:
     comment = Comment(
         issue_id=run.issue_id,
         discussion_id=discussion_id,
@@ -65,8 +84,8 @@ def _store(tx: Tx, run: Run, discussion_id: int, text: str) -> Comment:
         state=CommentState.ROUTED,
         agent_id=run.agent_id,
         run_id=run.id,
-        text=text,
-        mentions=mentions.read(markdown.prose(text)),
+        text="\n\n".join(section.text for section in sections),
+        mentions=Mentions(names=tuple(dict.fromkeys(name for section in sections for name in section.names))),
     )
     comment = tx.add(comment)
     outbox.post(tx, LetterKind.ANSWER, run.issue_id, discussion_id, about=comment.id, member_id=run.requesters[-1])
@@ -79,14 +98,12 @@ def _mark_silent(tx: Tx, run: Run, discussion_id: int) -> None:
             tx.change(trigger, fell_silent=True)
 
 
-def _by_discussion(text: str, discussions: tuple[int, ...]) -> dict[int, str]:
-    """Whatever is not under the divider of a known discussion goes to the newest."""
-    first, *rest = _DIVIDER.split(text) if len(discussions) > 1 else [text]
+def _by_discussion(sections: list[Section], discussions: tuple[int, ...]) -> dict[int, list[Section]]:
+    """Whatever is not under the divider of a known discussion goes to the newest. NO_REPLY leaves an empty list."""
     numbered = dict(enumerate(discussions, 1))
-    texts: dict[int, list[str]] = {}
-    for number, part in [("0", first), *zip(rest[::2], rest[1::2], strict=True)]:
-        if part.strip():
-            texts.setdefault(numbered.get(int(number), discussions[-1]), []).append(part.strip("\r\n").rstrip())
-    return {
-        id: "\n\n".join(part for part in parts if part.strip() != NO_REPLY) or NO_REPLY for id, parts in texts.items()
-    }
+    addressed: dict[int, list[Section]] = {}
+    for section in sections:
+        said = addressed.setdefault(numbered.get(section.number, discussions[-1]), [])
+        if section.text.strip() != NO_REPLY:
+            said.append(section)
+    return addressed

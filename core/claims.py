@@ -5,7 +5,7 @@ import time
 from core import answers, approvals, fallbacks, limits, outbox, prompts, queue, runs
 from core.model import Comment, Prompt, Run, Runtime, Trigger, Upload, Worker
 from core.notices import Notice
-from core.runtimes.protocol import CheckIn, DeskRefusal, Job, Orders, Result, Verdict
+from core.runtimes.protocol import CheckIn, DeskRefusal, Job, Orders, Progress, Result, Verdict
 from core.states import Cause, RunState, TriggerState
 from core.store import Topic, Tx, queries
 
@@ -18,6 +18,9 @@ def check_in(tx: Tx, report: CheckIn) -> Orders:
     if not runtime:
         raise DeskRefusal(f'The bot\'s beckon.toml has no runtime "{report.runtime}"')
     lease = _renew(tx, report, runtime)
+    if report.is_leaving:
+        dismiss(tx, report.worker)
+        return Orders(0)
     held = set(tx.column(queries.RUNNING_ON_WORKER, runtime=runtime.id, worker=report.worker))
     verdicts: list[Verdict] = []
     for active in report.active:
@@ -25,8 +28,7 @@ def check_in(tx: Tx, report: CheckIn) -> Orders:
             run = tx.locked(Run, active.run_id)
             if run.state == RunState.RUNNING:
                 verdicts += filter(None, [approvals.ask(tx, run, request) for request in active.requests])
-                if active.progress and tx.change(run, progress=active.progress).has_line:
-                    outbox.refresh_line(tx, run)
+                _note_progress(tx, run, active.progress)
     listed = {active.run_id for active in report.active}
     jobs = [tx.get(Prompt, run_id).job for run_id in held - listed]  # the reply that carried them was lost
     room = min(report.max_runs - len(held | listed), STARTS_PER_CHECK_IN)
@@ -37,8 +39,8 @@ def check_in(tx: Tx, report: CheckIn) -> Orders:
     return Orders(lease, start=(*jobs, *started), end=tuple(listed - held), verdicts=tuple(verdicts))
 
 
-def finish(tx: Tx, worker: str, runtime: str, result: Result) -> None:
-    answers.finish(tx, _own_run(tx, worker, runtime, result.run_id), result)
+def finish(tx: Tx, worker: str, runtime: str, result: Result, sections: list[answers.Section]) -> None:
+    answers.finish(tx, _own_run(tx, worker, runtime, result.run_id), result, sections)
 
 
 def upload(tx: Tx, worker: str, runtime: str, run_id: int, attachment_id: str) -> Upload:
@@ -85,6 +87,11 @@ def _own_run(tx: Tx, worker: str, runtime: str, run_id: int) -> Run:
     return tx.locked(Run, run_id)
 
 
+def _note_progress(tx: Tx, run: Run, progress: Progress | None) -> None:
+    if progress and not prompts.knows_erased(tx, run) and tx.change(run, progress=progress).has_line:
+        outbox.refresh_line(tx, run)
+
+
 def _renew(tx: Tx, report: CheckIn, runtime: Runtime) -> float:
     """Returns the time that is left of the lease. A recent renewal is not written again."""
     lease = tx.settings.lease_seconds * (REMOTE_LEASES if runtime.kind == "remote" else 1)
@@ -105,10 +112,13 @@ def _set_state(tx: Tx, runtime: Runtime, *, online: bool, problem: str | None) -
     tx.roster_changed()
     if online:
         outbox.may_say_again(tx, f"offline:{runtime.id}")
-    else:
-        for run in tx.all(Run, state=RunState.WAITING, runtime=runtime.id):
-            if (run := tx.locked(Run, run.id)).state == RunState.WAITING:
-                queue.show_if_offline(tx, run)
+    for run in tx.all(Run, state=RunState.WAITING, runtime=runtime.id) if online != runtime.online else ():
+        if (run := tx.locked(Run, run.id)).state != RunState.WAITING:
+            continue
+        if not online:
+            queue.show_if_offline(tx, run)
+        elif run.has_line:  # it may have to wait its turn, but no longer for the runtime
+            outbox.refresh_line(tx, run)
 
 
 def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
@@ -133,33 +143,39 @@ def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
     job, skipped = prompts.write(tx, run, triggers, requests)
     if skipped:
         tx.change(run, skipped=skipped)
-    for comment in requests:
+    for comment in requests.values():
         outbox.react(tx, comment)
     return job
 
 
-def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], list[Comment], list[Trigger]]:
-    """The triggers that may run now, their comments, and the triggers that are too much for one prompt."""
+def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], dict[int, Comment], list[Trigger]]:
+    """The triggers that may run now, their comments by id, and the triggers that are too much for one prompt."""
     triggers: list[Trigger] = []
     requests: dict[int, Comment] = {}
     later: list[Trigger] = []
-    size = 0
+    room = limits.REQUEST_CHARS
     for trigger in queue.triggers_of(tx, run):
         comment, cause = tx.get(Comment, trigger.comment_id), queue.obstacle(tx, trigger)
-        size += len(comment.text)
-        if cause == Cause.RUNTIME_PROBLEM:
-            runs.fail(tx, tx.get(Run, run.id), cause, tx.roster.runtimes[run.runtime].problem)
-            return [], [], []
-        if cause:
-            queue.withdraw(tx, [trigger], cause, TriggerState.BLOCKED)
-            fallbacks.cancel_for(tx, [trigger], Cause.TARGET_SKIPPED)
-            agent = tx.roster[run.agent_id].handle
-            outbox.say(tx, Notice.DROPPED, run.issue_id, trigger.discussion_id, agent=agent, cause=cause)
-        elif not comment.is_readable:  # it was deleted while an earlier run had it
+        if not comment.is_readable:  # it was deleted while an earlier run had it
             queue.withdraw(tx, [trigger], Cause.DELETED)
-        elif triggers and size > limits.REQUEST_CHARS:
+        elif cause and cause != Cause.RUNTIME_PROBLEM:
+            _drop(tx, trigger, cause)
+        elif comment.id in requests:
+            triggers.append(trigger)
+        elif later or (triggers and len(comment.text) > room):
             later.append(trigger)
         else:
             triggers.append(trigger)
             requests[comment.id] = comment
-    return triggers, list(requests.values()), later
+            room -= len(comment.text)
+    if triggers and (problem := tx.roster.runtimes[run.runtime].problem):
+        runs.fail(tx, tx.get(Run, run.id), Cause.RUNTIME_PROBLEM, problem)
+        return [], {}, []
+    return triggers, requests, later
+
+
+def _drop(tx: Tx, trigger: Trigger, cause: Cause) -> None:
+    queue.withdraw(tx, [trigger], cause, TriggerState.BLOCKED)
+    fallbacks.cancel_for(tx, [trigger], Cause.TARGET_SKIPPED)
+    agent = tx.roster[trigger.agent_id].handle
+    outbox.say(tx, Notice.DROPPED, trigger.issue_id, trigger.discussion_id, agent=agent, cause=cause)

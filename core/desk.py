@@ -1,12 +1,13 @@
 """The workers' desk in the bot's own process: the database behind the protocol that remote workers speak too."""
 
+import asyncio
 import hashlib
 import secrets
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
-from typing import Concatenate, ParamSpec, TypeVar
+from dataclasses import is_dataclass, replace
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from core import claims
+from core import answers, claims
 from core.model import Runtime, Upload, Worker
 from core.runtimes.protocol import CheckIn, DeskUnreachable, Orders, Result
 from core.store import Store, StoreUnavailable, Topic, Tx
@@ -24,7 +25,7 @@ class StoreDesk:
 
     async def check_in(self, check_in: CheckIn) -> Orders:
         tick = f"{self._signals.sender}:{self._signals.counts[Topic.RUNS]}"
-        return replace(await self._run(claims.check_in, check_in), tick=tick)
+        return replace(await self._run(claims.check_in, _storable(check_in)), tick=tick)
 
     async def changed(self, tick: str) -> None:
         sender, _, count = tick.partition(":")
@@ -34,7 +35,8 @@ class StoreDesk:
             await self._signals.wait(Topic.RUNS, self._signals.counts[Topic.RUNS], FOREIGN_TICK_SECONDS)
 
     async def finish(self, worker: str, runtime: str, result: Result) -> None:
-        await self._run(claims.finish, worker, runtime, result)
+        result = _storable(result)
+        await self._run(claims.finish, worker, runtime, result, await asyncio.to_thread(answers.read, result))
 
     async def download(self, worker: str, runtime: str, run_id: int, attachment_id: str) -> bytes:
         return await self._fetch(await self._run(claims.upload, worker, runtime, run_id, attachment_id))
@@ -57,6 +59,17 @@ def issue_token(tx: Tx, runtime: str) -> str:
     for worker in tx.all(Worker, runtime=runtime):
         claims.dismiss(tx, worker.id)
     return token
+
+
+def _storable(value: Any) -> Any:
+    """Half a surrogate pair, which an agent can print and no database takes, becomes "?"."""
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, tuple):
+        return tuple(map(_storable, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        return type(value)(**{name: _storable(each) for name, each in vars(value).items()})
+    return value
 
 
 def _hash(token: str) -> str:

@@ -11,11 +11,13 @@ from core.store import Tx
 
 def schedule(tx: Tx, fallback: Trigger) -> None:
     """Starts its clock, provided that the trigger which it watches was released."""
-    if _watched(tx, fallback):
-        seconds = issues.fallback_seconds(tx, tx.get(Issue, fallback.issue_id))
-        tx.change(fallback, state=TriggerState.SCHEDULED, due_at=tx.now + seconds)
-    else:
+    seconds = issues.fallback_seconds(tx, tx.get(Issue, fallback.issue_id))
+    if not _watched(tx, fallback):
         queue.withdraw(tx, [fallback], Cause.TARGET_SKIPPED)
+    elif not seconds:  # turned off while the preview was open
+        queue.withdraw(tx, [fallback], Cause.STOPPED)
+    else:
+        tx.change(fallback, state=TriggerState.SCHEDULED, due_at=tx.now + seconds)
 
 
 def heard(tx: Tx, agent_id: int, discussion_id: int) -> None:

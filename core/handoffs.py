@@ -10,17 +10,30 @@ from core.store import Tx, queries
 
 
 def follow(tx: Tx, run: Run, answers: dict[int, Comment]) -> None:
-    """Triggers whom the run's answers name. Where that is nobody, delegated work goes back to its leader."""
-    served = queue.triggers_of(tx, run)
-    handed_on = {id for id, answer in answers.items() if _hand_off(tx, run, served, answer)}
-    delegated = [each for each in served if each.delegated_by and each.discussion_id not in handed_on]
-    for leader_id, trigger in {tx.roster[each.delegated_by[-1]].leader_id: each for each in delegated}.items():
-        if leader_id and leader_id != run.agent_id:
-            answer = answers.get(trigger.discussion_id)
-            report = _next(run, answer or tx.get(Comment, trigger.comment_id), leader_id, Source.REPORT)
-            position = answer.position if answer else issues.next_position(tx, trigger.discussion_id)
-            chain, team_id = trigger.delegated_by[:-1], trigger.delegated_by[-1]
-            _admit(tx, replace(report, team_id=team_id, delegated_by=chain, reports_on=run.id, position=position))
+    """Triggers whom the run's answers name. Where that is nobody, delegated work goes back to its leader.
+
+    `answers` has each discussion's answer, which may stand in another discussion.
+    """
+    served, handed_on, reported = queue.triggers_of(tx, run), set(), set()
+    for answer in {each.id: each for each in answers.values()}.values():
+        if _hand_off(tx, run, [each for each in served if answers.get(each.discussion_id) is answer], answer):
+            handed_on.add(answer.id)
+    for trigger in reversed([each for each in served if each.delegated_by]):
+        *chain, team_id = trigger.delegated_by
+        leader_id = tx.roster[team_id].leader_id
+        comment = answers.get(trigger.discussion_id) or tx.get(Comment, trigger.comment_id)
+        subject = (leader_id, comment.discussion_id)
+        if leader_id and leader_id != run.agent_id and comment.id not in handed_on and subject not in reported:
+            reported.add(subject)
+            report = replace(
+                _next(run, comment, leader_id, Source.REPORT),
+                discussion_id=trigger.discussion_id,
+                position=issues.next_position(tx, trigger.discussion_id),
+                team_id=team_id,
+                delegated_by=tuple(chain),
+                reports_on=run.id,
+            )
+            _admit(tx, report)
 
 
 def resume(tx: Tx, member_id: str, trigger_id: int) -> Trigger:
@@ -44,9 +57,8 @@ def _hand_off(tx: Tx, run: Run, served: list[Trigger], answer: Comment) -> bool:
         agent = tx.roster[run.agent_id].handle
         outbox.say(tx, Notice.HAND_OFF_TOO_WIDE, run.issue_id, answer.discussion_id, agent=agent)
         return False
-    here = [each for each in reversed(served) if each.discussion_id == answer.discussion_id]
-    chains = [(*each.delegated_by, each.team_id) if each.team_id else each.delegated_by for each in here]
-    chain = next(filter(None, chains), ())
+    chains = [(*each.delegated_by, each.team_id) if each.team_id else each.delegated_by for each in served]
+    chain = next(filter(None, reversed(chains)), ())
     leaders = [tx.roster[team_id].leader_id for team_id in chain]
     admitted = []
     for pick in picks:

@@ -2,21 +2,31 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from markdown_it import MarkdownIt
 
-_FULL = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-_BLOCKS = MarkdownIt("commonmark", {"html": False}).disable("inline")
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_NOT_PROSE = {"blockquote_open", "blockquote_close", "link_open", "link_close"}
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _CODE_SPAN = re.compile(r"(`[^`\n]*`)")
-_NOT_PROSE = {"blockquote_open", "blockquote_close", "link_open", "link_close"}
-_LONGEST_FENCE_LINE = 100
+_FENCE = re.compile(r"((?:[ \t>]|(?:[-+*]|\d{1,9}[.)])[ \t]){0,20}+)(`{3,40}(?!.*`)|~{3,40})(.*)")
+_TABLE_RULE = re.compile(r"(?=.*\|)[ \t|:]*+-[-| \t:]*+[\r\n]*")
+_LANGUAGE_CHARS = 30
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """What a code fence or a table needs on either side of a cut."""
+
+    opening: str = ""
+    closing: str = ""
 
 
 def prose(markdown: str) -> list[str]:
-    """The text outside code, quotes and links."""
+    """The text outside code, quotes and links. It can take seconds, so it is not for use in a transaction."""
     pieces, depth = [], 0
-    for block in _FULL.parse(markdown) if "@" in markdown else ():
+    for block in _PARSER.parse(markdown) if "@" in markdown else ():
         for token in (block, *(block.children or ())):
             depth += token.nesting if token.type in _NOT_PROSE else 0
             if token.type == "text" and not depth:
@@ -26,40 +36,57 @@ def prose(markdown: str) -> list[str]:
 
 def outside_code(markdown: str, rewrite: Callable[[str], str]) -> str:
     return "".join(
-        piece if fence or piece.startswith("`") else rewrite(piece)
-        for line, fence, _ in _lines(markdown)
+        piece if frame.closing or piece.startswith("`") else rewrite(piece)
+        for line, frame in _lines(markdown)
         for piece in _CODE_SPAN.split(line)
     )
 
 
 def split(markdown: str, limit: int) -> list[str]:
-    """Parts of at most `limit` characters. A code fence that is cut is closed, and opened again in the next part."""
+    """Parts of at most `limit` characters. A cut fence is closed and opened again; a cut table repeats its head."""
     if len(markdown) <= limit:
         return [markdown]
-    room = limit - 3 * _LONGEST_FENCE_LINE
-    parts, part, open_fence = [], "", ""
-    for line, fence, is_last in _lines(markdown):
-        for piece in _pieces(line, room):
-            closes = is_last and len(piece) < _LONGEST_FENCE_LINE
-            if len(part) + len(piece) > room and part != open_fence and not closes:
-                parts.append(part + _closing(part, open_fence))
-                part = open_fence
+    parts, part, before = [], "", _Frame()
+    for line, after in _lines(markdown, longest_head=limit // 4):
+        for piece in _pieces(line, limit // 2):
+            if len(part) + len(piece) + len(after.closing) + 1 > limit:
+                parts.append(part + ("\n" if before.closing and part[-1] not in "\r\n" else "") + before.closing)
+                part = before.opening if before.closing or before == after else ""
             part += piece
-            open_fence = fence
-        if is_last:
-            open_fence = ""
+            before = after
     return [*parts, part]
 
 
-def _lines(markdown: str) -> Iterator[tuple[str, str, bool]]:
-    """Each line, with the opening line of the fence that it is in, and whether it is that fence's last."""
-    lines = _LINE.findall(markdown)
-    fences: dict[int, tuple[str, bool]] = {}
-    for token in _BLOCKS.parse(markdown):
-        if token.type == "fence" and token.map:
-            opening = (token.markup + token.info)[: _LONGEST_FENCE_LINE - 2] + "\n"
-            fences |= {number: (opening, number == token.map[1] - 1) for number in range(*token.map)}
-    return ((line, *fences.get(number, ("", False))) for number, line in enumerate(lines))
+def _lines(markdown: str, longest_head: int = 0) -> Iterator[tuple[str, _Frame]]:
+    """Each line, with the fence or table that is open after it. The parser is too slow for a transaction."""
+    frame = outside = _Frame()
+    previous = ""
+    for line in _LINE.findall(markdown):
+        fence = _FENCE.match(line)
+        if frame.closing:
+            frame = outside if fence and _closes(fence, frame) else frame
+        elif fence:
+            frame = _fence_frame(fence)
+        elif not line.strip():
+            frame = outside
+        elif "|" in previous and len(previous + line) <= longest_head and _TABLE_RULE.fullmatch(line):
+            frame = _Frame(previous + line)
+        previous = line
+        yield line, frame
+
+
+def _fence_frame(fence: re.Match[str]) -> _Frame:
+    margin = re.sub(r"[^>]", " ", fence[1].expandtabs(4))
+    # Four spaces would make it indented code, so a fence that is deep in a list reopens in a list.
+    reopened = re.sub(r"  (?=  )", "- ", margin)
+    return _Frame(f"{reopened}{fence[2]}{fence[3].strip()[:_LANGUAGE_CHARS]}\n", margin + fence[2])
+
+
+def _closes(fence: re.Match[str], frame: _Frame) -> bool:
+    margin, marks = fence[1].expandtabs(4), frame.closing.lstrip(" >")
+    is_level = margin.replace(" ", "") == ">" * frame.closing.count(">")
+    is_near = len(margin) <= len(frame.closing) - len(marks) + 3
+    return is_level and is_near and fence[2].startswith(marks) and not fence[3].strip()
 
 
 def _pieces(line: str, room: int) -> Iterator[str]:
@@ -69,10 +96,3 @@ def _pieces(line: str, room: int) -> Iterator[str]:
         yield line[start:end]
         start = end
     yield line[start:]
-
-
-def _closing(part: str, opening: str) -> str:
-    if not opening:
-        return ""
-    marks = opening[: len(opening) - len(opening.lstrip(opening[0]))]
-    return marks if part.endswith("\n") else "\n" + marks

@@ -1,6 +1,7 @@
 """Comments that the app posts: agents' answers, and members' drafts."""
 
 import re
+from functools import lru_cache
 
 import regex
 
@@ -16,6 +17,7 @@ from core.states import CommentKind
 PART_CHARS = 7800
 _UNSEEN = "\u2060"
 _PING = re.compile(r"<(?=!(?:here|channel|everyone|subteam|group)|@(\w+))", re.IGNORECASE)
+_NAME = regex.compile(rf"(?<![\w<@/])@(?:([{CHARACTERS}]++)[ .]?){{1,4}}")
 _BARE = re.compile(rf"@(?=(?:{'|'.join(sorted(BROADCASTS - {'all'}))})\b)", re.IGNORECASE)
 
 
@@ -23,8 +25,14 @@ def persona(agent: Colleague) -> Json:
     return {"username": agent.name, "icon_emoji" if agent.icon.startswith(":") else "icon_url": agent.icon}
 
 
-def parts(text: str) -> list[str]:
-    return markdown.split(text, PART_CHARS)
+@lru_cache(maxsize=8)  # asked once for each part
+def parts(text: str) -> tuple[str, ...]:
+    """Slack refuses a message that is only white space."""
+    return tuple(part for part in markdown.split(text, PART_CHARS) if part.strip())
+
+
+def left_out(skipped: tuple[str, ...]) -> list[str]:
+    return [clip("Files left out: " + escape("; ".join(skipped)))] if skipped else []
 
 
 def answer(part: str, present: list[Member], ping: tuple[str, ...] = (), skipped: tuple[str, ...] = ()) -> View:
@@ -32,9 +40,10 @@ def answer(part: str, present: list[Member], ping: tuple[str, ...] = (), skipped
     ids = {member.id for member in present}
     safe = _PING.sub(lambda found: "<" if found[1] in ids else f"<{_UNSEEN}", part)
     if "@" in safe:
-        safe = markdown.outside_code(safe, lambda prose: _BARE.sub(f"@{_UNSEEN}", _link_people(prose, present)))
+        by_name = _by_name(present)
+        safe = markdown.outside_code(safe, lambda prose: _BARE.sub(f"@{_UNSEEN}", _link_people(prose, by_name)))
     notes = [f"{people(ping)} your answer is ready."] if ping else []
-    notes += ["Files left out: " + escape("; ".join(skipped))] if skipped else []
+    notes += left_out(skipped)
     blocks = [{"type": "markdown", "text": safe}, *([context(*notes)] if notes else [])]
     return View("\n".join([escape(part), *notes])[:40_000], blocks)
 
@@ -60,14 +69,16 @@ def draft(draft: Draft, author: Member, assignee: Colleague | None) -> View:
     return View(clip(f"{heading} {draft.markup}", 40_000).strip(), [top, *body, *delete])
 
 
-def _link_people(prose: str, present: list[Member]) -> str:
-    """@Ada Lovelace, or @Ada if only one Ada is here."""
-    if "@" not in prose:
-        return prose
+def _by_name(present: list[Member]) -> dict[str, set[str]]:
     by_name: dict[str, set[str]] = {}
     for member in present:
         for name in {fold(member.name), *fold(member.name).split()[:1]}:
             by_name.setdefault(name, set()).add(member.id)
+    return by_name
+
+
+def _link_people(prose: str, by_name: dict[str, set[str]]) -> str:
+    """@Ada Lovelace, or @Ada if only one Ada is here."""
 
     def linked(found: regex.Match[str]) -> str:
         for end in reversed(found.ends(1)):
@@ -75,4 +86,4 @@ def _link_people(prose: str, present: list[Member]) -> str:
                 return f"<@{min(ids)}>{prose[end : found.end()]}"
         return found[0]
 
-    return regex.sub(rf"(?<![\w<@/])@(?:([{CHARACTERS}]++)[ .]?){{1,4}}", linked, prose)
+    return _NAME.sub(linked, prose)

@@ -3,10 +3,11 @@
 from bot.markup import escape
 from bot.slack import Json
 from bot.views.blocks import View, actions, button, clip, code, context, count, duration, handle, people, section, title
+from bot.views.comments import left_out
 from bot.views.notices import CAUSES
 from core.model import Approval, Colleague, Run, Trigger
 from core.runtimes.protocol import Progress, Usage
-from core.states import ApprovalState, Cause, RunState
+from core.states import ACTIVE, ApprovalState, Cause, RunState
 
 PLAN_ITEMS = 10
 WORDS_CHARS = 400
@@ -23,22 +24,22 @@ VERDICTS = {
 
 def status(run: Run, agent: Colleague, now: float, *, is_offline: bool, stopper: str | None) -> View:
     """An edit loses a custom name and icon, so the line is the app's own, and names the agent in its text."""
-    who, control, more = title(agent), button("Retry", "run_retry", run.id), []
-    if run.state == RunState.WAITING:
-        control = button("Stop", "run_stop", run.id)
-        text = f"{who} waits for " + (
-            f"its runtime, *{escape(run.runtime)}*, which is offline." if is_offline else "its turn."
-        )
-    elif run.state == RunState.RUNNING:
-        control = button("Stop", "run_stop", run.id)
-        text, more = (
-            f"{who} is working · {duration(now - (run.started_at or now))}",
-            _progress(run.progress or Progress()),
-        )
-    elif run.state == RunState.FAILED:
-        text = f":warning: {people(run.requesters)} {who} failed: {failure(run)}"
-    else:
-        text = f"{who} was stopped" + (f" by {escape(stopper)}." if stopper else f": {failure(run)}")
+    who, more = title(agent), [context(note) for note in left_out(run.skipped)]
+    control = button("Stop", "run_stop", run.id) if run.state in ACTIVE else button("Retry", "run_retry", run.id)
+    match run.state:
+        case RunState.WAITING if is_offline:
+            text = f"{who} waits for its runtime, *{escape(run.runtime)}*, which is offline."
+        case RunState.WAITING:
+            text = f"{who} waits for its turn."
+        case RunState.RUNNING:
+            text = f"{who} is working · {duration(now - (run.started_at or now))}"
+            more = _progress(run.progress or Progress())
+        case RunState.FAILED:
+            text = f":warning: {people(run.requesters)} {who} failed: {failure(run)}"
+        case RunState.COMPLETE:
+            return View(f"{who} is done.", [section(f"{who} is done."), *more])
+        case _:
+            text = f"{who} was stopped" + (f" by {escape(stopper)}." if stopper else f": {failure(run)}")
     return View(clip(text), [section(text, control), *more])
 
 
