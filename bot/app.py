@@ -15,9 +15,12 @@ from bot.catch_up import CatchUp
 from bot.connection import Connection
 from bot.delivery import Deliverer
 from bot.directory import Directory
-from bot.listeners import Services, buttons, commands, events
+from bot.listeners import Services, buttons, commands, composer, direct, events, home, issue, pickers, who_runs
+from bot.listeners import colleagues as colleague_modals
+from bot.screens import Screens
 from bot.settings import Settings
 from bot.slack import BAD_TOKEN, RateLimited, Refused, Slack, Unclear, backoff
+from bot.user_groups import UserGroups
 from core import claims, colleagues
 from core.config import Config
 from core.desk import StoreDesk
@@ -56,6 +59,8 @@ class Beckon:
         self.directory = Directory(self.store, self.slack)
         self.deliverer = Deliverer(self.store, self.slack, self.election.is_won)
         self.catch_up = CatchUp(self.store, self.slack, self.directory)
+        self.screens = Screens(self.slack)
+        self.user_groups = UserGroups(self.store, self.slack)
         self.runtimes = {
             name: (runtimes or {}).get(name) or build(name, section, settings.environ)
             for name, section in config.runtimes.items()
@@ -90,20 +95,22 @@ class Beckon:
         return not self.connection or await self.connection.is_up()
 
     def _bolt(self) -> AsyncApp:
-        services = Services(self.store, self.slack, self.directory)
+        services = Services(self.store, self.slack, self.directory, self.screens)
         app = AsyncApp(
             name="beckon",
             client=self.slack.client,
             signing_secret=self.settings.signing_secret or "unused",
             before_authorize=events.middleware(services),  # authorising calls Slack, which an ack cannot wait for
         )
-        for listeners in (commands, buttons):
+        # The first listener that matches wins, and a button in Home or a modal is answered there.
+        for listeners in (commands, composer, who_runs, home, colleague_modals, issue, direct, pickers, buttons):
             listeners.register(app, services)
         return app
 
     async def _start(self, stack: contextlib.AsyncExitStack) -> None:
         stack.callback(self.store.close)
         stack.push_async_callback(self.slack.close)
+        stack.push_async_callback(self.screens.close)
         if lock := database.claim(self.store.engine):
             stack.enter_context(lock)
         await asyncio.to_thread(database.migrate, self.store.engine)
@@ -130,7 +137,7 @@ class Beckon:
 
     async def _duties(self) -> None:
         """What only one replica does at a time."""
-        await _keep_running(self.deliverer.serve, self.directory.serve, self.catch_up.serve)
+        await _keep_running(self.deliverer.serve, self.directory.serve, self.catch_up.serve, self.user_groups.serve)
 
     async def _identify(self) -> None:
         for pause in backoff():

@@ -41,3 +41,10 @@ class Roster:
 
     def runtime_of(self, agent_id: int) -> Runtime | None:
         return self.runtimes.get(self[agent_id].runtime or "")
+
+
+def search(colleagues: Iterable[Colleague], query: str) -> list[Colleague]:
+    """Those whose handle, name or description holds the query. Handles that begin with it come first."""
+    word = fold(query.strip()).removeprefix("@")
+    found = (each for each in colleagues if word in fold(f"{each.handle} {each.name} {each.description}"))
+    return sorted(found, key=lambda each: not each.folded.startswith(word))

@@ -1,10 +1,14 @@
 """Thin: each listener parses a payload and calls one use case."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bot.directory import Directory
-from bot.slack import Identity, Slack, Unclear
+from bot.screens import Screens
+from bot.slack import Identity, Json, Refused, Slack, Unclear
+from core.model import Issue
+from core.notices import Notice, Refusal
+from core.overview import Place
 from core.store import Store, StoreUnavailable
 
 LOOKUP_SECONDS = 2  # Slack waits 3 for the ack
@@ -16,6 +20,8 @@ class Services:
     store: Store
     slack: Slack
     directory: Directory
+    screens: Screens
+    places: dict[str, Place] = field(default_factory=dict)  # in each person's Home tab
 
     @property
     def me(self) -> Identity:
@@ -27,3 +33,22 @@ class Services:
             await self.directory.meet(member_id)
             if channel_id:
                 await self.directory.visit(channel_id)
+
+    async def channels_of(self, member_id: str) -> list[str] | None:
+        """The channels that the person is in right now, or None if Slack does not say in time."""
+        which: Json = {"user": member_id, "types": "public_channel,private_channel", "limit": 999}
+        try:
+            async with asyncio.timeout(LOOKUP_SECONDS):
+                pages = self.slack.pages("users.conversations", "channels", -1, **which)
+                return [channel["id"] async for page in pages for channel in page]
+        except (Refused, Unclear, TimeoutError):
+            return None
+
+    async def check_membership(self, member_id: str, issue_id: int) -> None:
+        """A modal can stay open after its person has left the channel, or be opened in one that they never joined."""
+        issue = await self.store.run(lambda tx: tx.get(Issue, issue_id))
+        if issue.is_closed:
+            raise Refusal(Notice.NOT_IN_CHANNEL)
+        channels = [issue.channel] if issue.dm_with == member_id else await self.channels_of(member_id)
+        if issue.channel not in (channels or ()):
+            raise Refusal(Notice.BUSY if channels is None else Notice.NOT_A_MEMBER)

@@ -41,7 +41,7 @@ class Click:
 
 
 def register(app: AsyncApp, services: Services) -> None:
-    @app.action(re.compile(rf"^(?:{'|'.join(BUTTONS)})(?::|$)"))
+    @app.action(ACTIONS)
     async def press(ack: AsyncAck, body: Json, respond: AsyncRespond) -> None:
         view, refused = await apply(services, body)
         await ack()
@@ -148,3 +148,4 @@ BUTTONS: dict[str, Callable[[Tx, Click], View | None]] = {
     "comment_delete": _delete,
     **dict.fromkeys(VERDICTS, _decide),
 }
+ACTIONS = re.compile(rf"^(?:{'|'.join(BUTTONS)})(?::|$)")

@@ -11,7 +11,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from bot import markup, messages, sheets
 from bot.listeners import TRY_AGAIN, Services
 from bot.slack import Identity, Json
-from bot.views import commands, notices
+from bot.views import commands, issue_form, notices
 from bot.views.blocks import View
 from core import access, assignment, drafts, issues, members, mentions
 from core.config import Merge, PreviewMode
@@ -19,6 +19,7 @@ from core.handles import fold
 from core.mentions import Name
 from core.model import Member, Run
 from core.notices import Notice, Refusal
+from core.roster import search
 from core.store import Tx, queries
 
 E = TypeVar("E", bound=StrEnum)
@@ -60,7 +61,9 @@ def register(app: AsyncApp, services: Services) -> None:
         typed = markup.plain(text) if use_case in (_ask, _note, _assign) else ""
         try:
             await services.meet(command.member_id, None if use_case in (_help, _agents, _preview) else command.channel)
-            return await services.store.run(use_case, command)
+            view = await services.store.run(use_case, command)
+            form = await services.store.run(_issue_form, command) if use_case is _issue else None
+            return None if form and await services.screens.open(payload["trigger_id"], form) else view
         except Refusal as refusal:
             return notices.with_text_back(notices.words(refusal.notice, refusal.details), typed)
         except TRY_AGAIN:
@@ -106,6 +109,13 @@ def _issue(tx: Tx, command: Command) -> View:
     return commands.issue(issue, tx.roster.get(issue.assignee_id), tx.settings)
 
 
+def _issue_form(tx: Tx, command: Command) -> Json | None:
+    """Those who may change nothing get the facts instead."""
+    issue = issues.open_in(tx, command.channel)
+    may_change = tx.get(Member, command.member_id).is_full or issue.dm_with == command.member_id
+    return issue_form.form(issue, tx.roster.get(issue.assignee_id), tx.settings) if may_change else None
+
+
 def _status(tx: Tx, command: Command) -> None:
     assignment.set_status(tx, command.member_id, command.channel, markup.plain(command.text))
 
@@ -113,26 +123,25 @@ def _status(tx: Tx, command: Command) -> None:
 def _set(tx: Tx, command: Command) -> None:
     setting, value = _first_word(fold(command.text))
     if setting == "preview":
-        assignment.set_preview(tx, command.member_id, command.channel, _choice(PreviewMode, value))
+        assignment.set_preview(tx, command.member_id, command.channel, choice(PreviewMode, value))
     elif setting == "merge":
-        assignment.set_merge(tx, command.member_id, command.channel, _choice(Merge, value))
+        assignment.set_merge(tx, command.member_id, command.channel, choice(Merge, value))
     elif setting == "fallback":
-        assignment.set_fallback(tx, command.member_id, command.channel, _seconds(value))
+        assignment.set_fallback(tx, command.member_id, command.channel, seconds(value))
     else:
         raise Misused
 
 
 def _preview(tx: Tx, command: Command) -> View:
-    mode = _choice(PreviewMode, fold(command.text))
+    mode = choice(PreviewMode, fold(command.text))
     members.set_preview(tx, command.member_id, mode)
     return commands.own_preview(mode)
 
 
 def _agents(tx: Tx, command: Command) -> View:
-    member, word = tx.get(Member, command.member_id), fold(markup.plain(command.text)).removeprefix("@")
+    member = tx.get(Member, command.member_id)
     usable = [each for each in tx.roster.colleagues if not each.archived and access.may_run(tx.roster, member, each)]
-    found = [each for each in usable if word in fold(f"{each.handle} {each.name} {each.description}")]
-    return commands.agents(tx.roster, member, found)
+    return commands.agents(tx.roster, member, search(usable, markup.plain(command.text)))
 
 
 def _runs(tx: Tx, command: Command) -> View:
@@ -149,19 +158,19 @@ def _first_word(text: str) -> tuple[str, str]:
     return found[1], text[found.end() :].rstrip()
 
 
-def _choice(choices: type[E], word: str) -> E | None:
+def choice(choices: type[E], word: str) -> E | None:
     if word != "default" and word not in list(choices):
         raise Misused
     return None if word == "default" else choices(word)
 
 
-def _seconds(word: str) -> float | None:
+def seconds(word: str) -> float | None:
     if word == "default":
         return None
     found = _SECONDS.fullmatch("0" if word == "off" else word)
-    if not found or (seconds := int(found[1]) * (60 if found[2].startswith("m") else 1)) > 86_400:
+    if not found or (total := int(found[1]) * (60 if found[2].startswith("m") else 1)) > 86_400:
         raise Misused
-    return seconds
+    return total
 
 
 SUBCOMMANDS: dict[str, Callable[[Tx, Command], View | None]] = {

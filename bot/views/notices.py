@@ -131,6 +131,10 @@ def with_text_back(message: str, text: str) -> View:
     return view
 
 
+def picked(colleague: Colleague) -> View:
+    return simple(f"{title(colleague)} answers your messages here. To pick another, use `/beckon issue`.")
+
+
 def everyone(name: str, url: str) -> View:
     return simple(f"<!channel> *{escape(name)}* asks everyone to read {link(url, 'this comment')}.")
 

@@ -1,0 +1,50 @@
+"""The modals in which a reply or a note is written."""
+
+from bot.slack import Json
+from bot.views import forms, lines
+from bot.views.blocks import context, label, section
+from bot.views.previews import RULES
+from core.model import Trigger
+from core.outlook import Line
+from core.states import Rule, Source, TriggerState
+
+RUN = forms.option("run", "Run")
+
+
+def reply(about: Json, rule: Rule, rows: list[Line]) -> Json:
+    """The inputs never change, so an update keeps what is in them."""
+    typing = {"dispatch_action_config": {"trigger_actions_on": ["on_character_entered"]}}
+    picker = forms.search_many("Pick agents or teams", [])
+    blocks = [
+        forms.field("comment", "Your reply", _editor("Write a reply. Mention agents by @handle") | typing, live=True),
+        forms.field("mentions", "Mention", picker, "Their handles go before your reply.", optional=True, live=True),
+        {"type": "divider"},
+        section(f"*Who runs* if you send this?\n{'' if rows else 'Nobody. '}{RULES[rule]}"),
+        *(lines.row(row, _toggle(row), is_open=True) | {"block_id": row_id(row.trigger)} for row in rows),
+        context("Nothing is posted until you press *Send*."),
+    ]
+    return forms.modal("reply", "Reply with preview", blocks, "Send", **about)
+
+
+def note(about: Json) -> Json:
+    hint = "People in the channel see it. It wakes no agent, and agents never read it."
+    return forms.modal(
+        "note", "Add note", [forms.field("comment", "Your note", _editor("Write a note"), hint)], "Post", **about
+    )
+
+
+def row_id(trigger: Trigger) -> str:
+    """Slack keeps a checkbox as it was while its block id lasts. So an offer that becomes a mention gets another."""
+    kind = {Source.OFFER: "offer", Source.FALLBACK: "fallback"}.get(trigger.source, "agent")
+    return f"{'blocked' if trigger.cause else kind}:{trigger.agent_id}"
+
+
+def _toggle(row: Line) -> Json | None:
+    """Unlike a button's, a checkbox's state is part of the submission, whether or not an update came in between."""
+    ticked = {"initial_options": [RUN]} if row.trigger.state == TriggerState.HELD else {}
+    action_id = "reply_toggle_fallback" if row.watches else f"reply_toggle:{row.agent.handle}"
+    return None if row.trigger.cause else {"type": "checkboxes", "action_id": action_id, "options": [RUN], **ticked}
+
+
+def _editor(placeholder: str) -> Json:
+    return {"type": "rich_text_input", "placeholder": label(placeholder), "focus_on_load": True}

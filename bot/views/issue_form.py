@@ -1,0 +1,45 @@
+"""The form for a channel's assignee, status and settings."""
+
+from bot.markup import escape
+from bot.slack import Json
+from bot.views import forms
+from bot.views.blocks import context
+from bot.views.home import MODES
+from core.assignment import STATUS_CHARS
+from core.config import Merge, WorkspaceConfig
+from core.model import Colleague, Issue
+
+MERGES = {Merge.ISSUE: "One piece of work: threads merge", Merge.DISCUSSION: "Unrelated: each has its own runs"}
+
+
+def form(issue: Issue, assignee: Colleague | None, defaults: WorkspaceConfig) -> Json:
+    """It remembers what it showed, so that saving leaves alone what someone else has changed meanwhile."""
+    was = {
+        "assignee": str(issue.assignee_id or ""),
+        "person": issue.assignee_member or "",
+        "status": issue.status,
+        "preview": issue.preview or "default",
+        "merge": issue.merge or "default",
+        "fallback": "" if issue.fallback_seconds is None else f"{issue.fallback_seconds:g}",
+    }
+    picker = forms.search("Pick an agent or team", assignee and forms.colleague_option(assignee))
+    previews = [forms.option("default", f"Workspace default: {MODES[defaults.preview].lower()}")]
+    previews += [forms.option(*each) for each in MODES.items()]
+    merges = [forms.option("default", f"Workspace default: {MERGES[defaults.merge].partition(':')[0].lower()}")]
+    merges += [forms.option(*each) for each in MERGES.items()]
+    fallback_hint = (
+        "The assignee steps in when another agent leaves a reply unanswered this long. "
+        f"0 is never. Empty is the workspace's {defaults.fallback_seconds:g}."
+    )
+    place = "your messages with Beckon" if issue.dm_with else f"*#{escape(issue.name)}*"
+    blocks = [
+        context(f"For {place}. Each change is announced there."),
+        forms.field("assignee", "Assignee", picker, "It gets the top-level comments that name nobody.", optional=True),
+        forms.field("person", "Or assign a person", forms.person(issue.assignee_member), optional=True),
+        forms.field("note", "Note for a new assignee", forms.text(""), optional=True),
+        forms.field("status", "Status", forms.text(issue.status, STATUS_CHARS)),
+        forms.field("preview", "Previews", forms.choice(previews, was["preview"])),
+        forms.field("merge", "Threads", forms.choice(merges, was["merge"])),
+        forms.field("fallback", "Fallback, in seconds", forms.text(was["fallback"], 10), fallback_hint, optional=True),
+    ]
+    return forms.modal("issue", "Issue", blocks, "Save", issue=issue.id, was=was)
