@@ -88,7 +88,7 @@ class Timers:
 
     async def _fire(self, kind: type, id: int) -> bool:
         try:
-            await self._store.run(_fire, kind, id)
+            await self._store.run(fire_if_due, kind, id)
         except StoreUnavailable:
             raise
         except Exception:  # one bad record must not hold up every other deadline
@@ -110,7 +110,7 @@ def _deadlines(tx: Tx) -> list[tuple[float, int, int]]:
     return sorted((due_at, kind, id) for due_at, kind, id in tx.connection.execute(_EARLIEST).all())
 
 
-def _fire(tx: Tx, kind: type[Any], id: int) -> None:
+def fire_if_due(tx: Tx, kind: type[Any], id: int) -> None:
     """A click, or another replica, may have got there first."""
     record = tx.find(kind, id=id)
     if record and tx.lock(record.issue_id):
