@@ -5,6 +5,7 @@ the thread's history must show that it is missing before it is sent again.
 """
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -16,9 +17,12 @@ from core import receipts
 from core.model import Letter, LetterKind
 from core.notices import Refusal
 from core.receipts import Receipt
-from core.store import Store, StoreUnavailable, Topic, Tx, queries
+from core.store import Store, StoreUnavailable, Topic, Tx, database, queries
 
 POLL_SECONDS = 5
+GRACE_SECONDS = 2.0  # for a post whose fate is unclear to land, and for its echo to arrive
+FAULTS_PER_LETTER = 3
+OUR_FAULT = "fault_in_beckon"
 CLOCK_SKEW_SECONDS = 300
 RANKS = {kind: rank for rank, kind in enumerate(LetterKind)}
 ALREADY_SO = {
@@ -50,7 +54,8 @@ class Deliverer:
         try:
             while True:
                 seen = signals.counts[Topic.OUTBOX]
-                self._open(await self._store.run(Tx.column, queries.LANES))
+                with contextlib.suppress(StoreUnavailable):  # lanes go on: they may hold a receipt to store
+                    self._open(await self._store.run(Tx.column, queries.LANES))
                 await signals.wait(Topic.OUTBOX, seen, POLL_SECONDS)
         finally:
             signals.on_letters = lambda lanes: None
@@ -68,11 +73,16 @@ class Deliverer:
 
     async def _empty(self, lane: str) -> None:
         done: Done | None = None
-        pauses = backoff()
+        pauses, faults = backoff(), 0
         while True:
             self._refilled.discard(lane)
             try:
-                first, done = await self._advance(lane, done), None
+                if faults >= FAULTS_PER_LETTER:
+                    await self._store.run(_drop_first, lane)
+                    done, faults = None, 0
+                async with self._database:
+                    first = await self._store.run(_advance, self._slack.identity, lane, done)
+                done, faults = None, 0 if done else faults
                 if first:
                     done, pauses = await self._deliver(*first), backoff()
                 elif lane not in self._refilled:
@@ -83,24 +93,22 @@ class Deliverer:
                 await asyncio.sleep(next(pauses))
             except Exception:
                 log.exception("Delivery to %s failed", lane)
-                done = None
+                faults += 1
                 await asyncio.sleep(next(pauses))
-
-    async def _advance(self, lane: str, done: Done | None) -> tuple[Letter, Call | None] | None:
-        async with self._database:
-            return await self._store.run(_advance, self._slack.identity, lane, done)
 
     async def _deliver(self, letter: Letter, call: Call | None) -> Done | None:
         """None if the lane is to be read again."""
         if not call:
             return await self._find(letter)
+        is_as_composed = True
         while True:
-            if await self._slack.pacer.turn(bucket(call.method, call.arguments), RANKS[letter.kind]):
-                fresh = await self._store.run(_compose, self._slack.identity, letter)  # progress is stale by now
+            waited = await self._slack.pacer.turn(bucket(call.method, call.arguments), RANKS[letter.kind])
+            if waited and is_as_composed:  # progress is stale by now
+                fresh = await self._store.run(_compose_again, self._slack.identity, letter)
                 if not fresh or fresh.method != call.method:
                     await self._store.run(_unmark, letter)
                     return None
-                call = fresh if "blocks" in call.arguments else call
+                call = fresh
             if not self._is_elected():
                 raise Unclear("this replica may have lost its lease")
             try:
@@ -111,33 +119,44 @@ class Deliverer:
             except Refused as refusal:
                 if (call.method, refusal.error) in ALREADY_SO:
                     return call.receipt, ""
-                if refusal.error not in BLOCKS_REFUSED or "blocks" not in call.arguments:
-                    await self._give_up(letter, refusal.error)
+                if not (instead := _instead(letter, call, refusal.error)):
+                    await self._store.run(_give_up, letter, refusal.error)
                     return None
-                log.warning("Slack refused the blocks of a %s (%s); sending plain text", letter.kind, refusal.error)
-                call = replace(
-                    call, arguments={name: value for name, value in call.arguments.items() if name != "blocks"}
+                log.warning(
+                    "Slack refused the %s %s (%s); trying another way", letter.kind, letter.about, refusal.error
                 )
+                call, is_as_composed = instead, False
 
     async def _find(self, letter: Letter) -> Done | None:
         """Looks for a post whose fate is unclear. If it is not there, the letter is free to be sent."""
-        channel, thread_ts = letter.sent_to or "", letter.sent_in
+        await asyncio.sleep(GRACE_SECONDS)
+        if not await self._store.run(_is_unconfirmed, letter):
+            return None
+        try:
+            found = await self._search(letter, letter.sent_in)
+        except Refused as refusal:
+            found = None  # a rare duplicate is better than a lost answer
+            if refusal.error == "thread_not_found":  # a reply to a deleted message lands in the channel
+                with contextlib.suppress(Refused):
+                    found = await self._search(letter, None)
+        if not found:
+            await self._store.run(_unmark, letter)
+        return found
+
+    async def _search(self, letter: Letter, thread_ts: str | None) -> Done | None:
+        channel = letter.sent_to or ""
+        if channel == letter.member_id:  # a DM, whose own id is needed to read it
+            channel = await self._direct_channel(channel)
         method, where = ("conversations.replies", {"ts": thread_ts}) if thread_ts else ("conversations.history", {})
         oldest = f"{letter.created_at - CLOCK_SKEW_SECONDS:.6f}"
-        try:
-            if channel == letter.member_id:  # a DM, whose own id is needed to read it
-                channel = await self._direct_channel(channel)
-            pages = self._slack.pages(
-                method, "messages", -1, channel=channel, oldest=oldest, include_all_metadata=True, **where
-            )
-            async for page in pages:
-                for raw in page:
-                    receipt = messages.receipt(raw, self._slack.identity)
-                    if receipt and (receipt.key, receipt.part) == (letter.key, letter.parts_sent):
-                        return receipt, raw["ts"]
-        except Refused:
-            pass  # a rare duplicate is better than a lost answer
-        await self._store.run(_unmark, letter)
+        pages = self._slack.pages(
+            method, "messages", -1, channel=channel, oldest=oldest, include_all_metadata=True, **where
+        )
+        async for page in pages:
+            for raw in page:
+                receipt = messages.receipt(raw, self._slack.identity)
+                if receipt and (receipt.key, receipt.part) == (letter.key, letter.parts_sent):
+                    return receipt, raw["ts"]
         return None
 
     async def _direct_channel(self, member_id: str) -> str:
@@ -147,10 +166,16 @@ class Deliverer:
                     return str(channel["id"])
         raise Refused("channel_not_found")
 
-    async def _give_up(self, letter: Letter, error: str) -> None:
-        log.warning("Slack refused a %s about record %s for good: %s", letter.kind, letter.about, error)
-        metrics.GIVEN_UP.inc()
-        await self._store.run(receipts.give_up, letter.key, error)
+
+def _instead(letter: Letter, call: Call, error: str) -> Call | None:
+    """What to try after a refusal."""
+    arguments = call.arguments
+    if error in BLOCKS_REFUSED and "blocks" in arguments:
+        return replace(call, arguments={name: value for name, value in arguments.items() if name != "blocks"})
+    if letter.kind == LetterKind.STATUS and call.method == "chat.update":  # it is removed, and then posted anew
+        where = {"channel": arguments["channel"], "ts": arguments["ts"]}
+        return Call("chat.delete", where, replace(call.receipt, shows="nothing"))
+    return None
 
 
 def _advance(tx: Tx, me: Identity, lane: str, done: Done | None) -> tuple[Letter, Call | None] | None:
@@ -172,13 +197,42 @@ def _advance(tx: Tx, me: Identity, lane: str, done: Done | None) -> tuple[Letter
 
 
 def _compose(tx: Tx, me: Identity, letter: Letter) -> Call | None:
-    if letter.issue_id:
-        tx.lock(letter.issue_id)
     try:
         return letters.compose(tx, me, letter)
     except Refusal:  # its record was erased meanwhile
         return None
+    except Exception as failure:
+        if database.may_pass(failure):
+            raise
+        log.exception("The %s %s cannot be rendered", letter.kind, letter.about)
+        _give_up(tx, letter, OUR_FAULT)
+        return None
+
+
+def _compose_again(tx: Tx, me: Identity, letter: Letter) -> Call | None:
+    if letter.issue_id:
+        tx.lock(letter.issue_id)
+    return _compose(tx, me, letter) if _is_unconfirmed(tx, letter) else None
+
+
+def _is_unconfirmed(tx: Tx, letter: Letter) -> bool:
+    return bool(tx.find(Letter, id=letter.id, parts_sent=letter.parts_sent))
 
 
 def _unmark(tx: Tx, letter: Letter) -> None:
     tx.change(letter, sent_to=None)
+
+
+def _give_up(tx: Tx, letter: Letter, error: str) -> None:
+    log.warning("The %s %s cannot be delivered to %s: %s", letter.kind, letter.about, letter.lane, error)
+    metrics.GIVEN_UP.inc()
+    with contextlib.suppress(Refusal):  # its record was erased meanwhile
+        receipts.give_up(tx, letter.key, error)
+
+
+def _drop_first(tx: Tx, lane: str) -> None:
+    """The last resort, so that a letter that breaks Beckon itself does not block its lane for ever."""
+    for letter in tx.select(Letter, queries.FIRST_IN_LANE, lane=lane):
+        log.error("The %s %s is dropped from %s", letter.kind, letter.about, lane)
+        metrics.GIVEN_UP.inc()
+        tx.remove(letter)

@@ -2,14 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 
 from bot import markup, messages
 from bot.slack import Identity, Json, Refused, Slack, Unclear
 from core import channels, intake, limits, members
 from core.channels import Channel
 from core.model import Issue, Member
-from core.store import Store, Topic, Tx
+from core.store import Store, StoreUnavailable, Topic, Tx
 
 POLL_SECONDS = 10
 RETRY_SECONDS = 1
@@ -56,11 +57,11 @@ class Directory:
                 seen = signals.counts[Topic.LOOKUPS]
                 wanted = await self._store.run(intake.unknowns)
                 for member_id in wanted.members - self._under_way.keys():
-                    self._begin(member_id, self.meet(member_id))
+                    self._begin(member_id, partial(self.meet, member_id))
                 for channel_id in wanted.channels - self._under_way.keys():
-                    self._begin(channel_id, self._read_channel(channel_id))
+                    self._begin(channel_id, partial(self._read_channel, channel_id))
                 for thread in wanted.threads - self._under_way.keys():
-                    self._begin(thread, self.read_thread(*thread))
+                    self._begin(thread, partial(self.read_thread, *thread))
                 await signals.wait(Topic.LOOKUPS, seen, POLL_SECONDS)
         finally:
             for task in self._under_way.values():
@@ -95,11 +96,17 @@ class Directory:
 
     async def batch(self, channel_id: str, named: Iterable[Json], raws: Iterable[Json], rank: int = 0) -> intake.Batch:
         """The messages `raws`, once the authors of those among them that a prompt could show are known by name."""
-        me = self._slack.identity
-        await self.meet(
-            *{each.member_id for each in messages.batch(channel_id, named, me).messages if each.member_id}, rank=rank
-        )
-        return messages.batch(channel_id, raws, me)
+        batch, stamps = intake.Batch(channel_id), {raw["ts"] for raw in named}
+        for raw in raws:
+            try:
+                one = messages.batch(channel_id, [raw], self._slack.identity)
+            except Exception:
+                log.exception("Message %s in %s was not understood, and is skipped", raw["ts"], channel_id)
+            else:
+                batch.messages.extend(one.messages)
+                batch.receipts.extend(one.receipts)
+        await self.meet(*{each.member_id for each in batch.messages if each.member_id and each.ts in stamps}, rank=rank)
+        return batch
 
     async def _read_channel(self, channel_id: str) -> None:
         found, raws = await self._channel(channel_id), []
@@ -122,12 +129,13 @@ class Directory:
             is_there = refusal.error not in ("channel_not_found", "not_in_channel")
             return Channel(channel_id, is_open=is_there)
 
-    def _begin(self, key: object, lookup: Awaitable[None]) -> None:
+    def _begin(self, key: object, lookup: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
             try:
-                await lookup
+                await lookup()
             except Exception as failure:
-                log.warning("Looking up %s failed: %r", key, failure, exc_info=not isinstance(failure, Unclear))
+                is_known = isinstance(failure, Unclear | StoreUnavailable)
+                log.warning("Looking up %s failed: %s", key, failure if is_known else "a fault", exc_info=not is_known)
                 await asyncio.sleep(RETRY_SECONDS)
             del self._under_way[key]
             self._store.signals.send([Topic.LOOKUPS])

@@ -2,7 +2,9 @@
 
 import logging
 import re
+import traceback
 from collections.abc import Mapping
+from typing import Any
 
 _SECRET_NAME = re.compile("TOKEN|SECRET|KEY|PASSWORD", re.IGNORECASE)
 _SECRET_SHAPES = [r"(?:xox[a-z]|xapp)-[\w-]+", r"(?<=://)[^/\s:@]*:[^/\s@]+(?=@)", r"wss?://\S+", r"https://hooks\.\S+"]
@@ -15,7 +17,15 @@ class _Masking(logging.Formatter):
         self._secrets = re.compile("|".join([*values, *_SECRET_SHAPES]))
 
     def format(self, record: logging.LogRecord) -> str:
+        record.exc_text = None  # another handler may have left its own rendering
         return self._secrets.sub("[secret]", super().format(record))
+
+    def formatException(self, ei: Any) -> str:
+        """Only the place and the type: an exception's message can quote a comment or a row."""
+        kind, _, trace = ei
+        return "".join(
+            ["Traceback (most recent call last):\n", *traceback.format_tb(trace), kind.__name__ if kind else ""]
+        )
 
 
 def configure(environ: Mapping[str, str], level: int = logging.INFO) -> None:

@@ -15,6 +15,7 @@ from bot.pacing import Pacer
 
 Json = dict[str, Any]
 TIMEOUT_SECONDS = 10
+FIRST_PAUSE_SECONDS = 0.25
 UPLOAD = "files.upload"  # stands for the three steps that an upload takes
 READS = ("conversations.", "users.", "usergroups.list")
 PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
@@ -117,7 +118,7 @@ class Slack:
                 return
 
     async def _request(self, method: str, arguments: Json) -> Json:
-        assert self.session
+        self.client.session = self.session  # a new one, if something has closed it
         if method == UPLOAD:
             uploader = AsyncWebClient(self.client.token, base_url=self.client.base_url, timeout=120, retry_handlers=[])
             response = await uploader.files_upload_v2(**arguments)
@@ -135,7 +136,7 @@ def bucket(method: str, arguments: Json) -> str:
 
 
 def backoff() -> Iterator[float]:
-    seconds = 0.25
+    seconds = FIRST_PAUSE_SECONDS
     while True:
         yield seconds
         seconds = min(2 * seconds, 30)

@@ -1,5 +1,6 @@
 """What follows once a letter has been delivered, or never can be."""
 
+import contextlib
 from dataclasses import dataclass
 
 from core import drafts, fallbacks, outbox, previews
@@ -16,7 +17,7 @@ from core.model import (
     Trigger,
     position_of,
 )
-from core.notices import Notice
+from core.notices import Notice, Refusal
 from core.store import Tx
 
 
@@ -39,6 +40,11 @@ def confirm(tx: Tx, receipt: Receipt, ts: str) -> None:
         tx.remove(letter)
     else:
         tx.change(letter, parts_sent=receipt.part + 1, sent_to=None)
+    with contextlib.suppress(Refusal):  # its record was erased while it was on its way
+        _delivered(tx, letter, receipt, ts)
+
+
+def _delivered(tx: Tx, letter: Letter, receipt: Receipt, ts: str) -> None:
     match letter.kind:
         case LetterKind.PREVIEW:
             previews.shown(tx, tx.get(Preview, letter.about))
@@ -64,8 +70,6 @@ def give_up(tx: Tx, key: str, error: str) -> None:
     match letter.kind:
         case LetterKind.PREVIEW:  # the countdown, or the reminder, goes ahead without it
             return previews.shown(tx, tx.get(Preview, letter.about))
-        case LetterKind.STATUS if tx.get(Run, letter.about).line_ts:  # someone has deleted the line
-            return _line_shown(tx, letter, Receipt(key, shows="nothing"), "")
         case LetterKind.ANSWER:
             text = tx.get(Comment, letter.about).text
         case LetterKind.DRAFT:

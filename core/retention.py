@@ -1,79 +1,121 @@
-"""Erases discussions that have been quiet for longer than `retention_days`, and those of deleted channels."""
+"""Erases discussions that have been quiet for longer than `retention_days`, and those of deleted channels.
+
+A discussion goes whole, with its triggers and previews, and a run goes once no discussion is left that it served.
+"""
+
+from dataclasses import replace
 
 import sqlalchemy as sa
 
-from core import outbox
-from core.model import Conversation, Issue
-from core.states import ACTIVE
-from core.store import Tx, tables
+from core import outbox, prompts
+from core.model import Conversation, Issue, LetterKind, Prompt
+from core.states import CommentState, TriggerState
+from core.store import Topic, Tx, tables
 
-DISCUSSIONS_AT_ONCE = 200
+AT_ONCE = 200  # discussions, and runs, in one transaction
+_discussions, _comments, _triggers = tables.discussions.c, tables.comments.c, tables.triggers.c
+_runs, _letters, _drafts = tables.runs.c, tables.outbox.c, tables.drafts.c
+
+
+def cutoff(tx: Tx) -> float:
+    """Nothing older is kept for its own sake. 0 if everything is kept."""
+    return max(0, tx.now - tx.settings.retention_days * outbox.DAY) if tx.settings.retention_days else 0
 
 
 def purge(tx: Tx) -> bool:
-    """True if there may be more to erase. An issue that has a run or a letter under way waits for the next time."""
-    if not tx.settings.retention_days:
+    """True if there may be more to erase."""
+    if not (before := cutoff(tx)):
         return False
-    cutoff = tx.now - tx.settings.retention_days * outbox.DAY
+    quiet = _quiet_discussions(before)
+    found = tx.connection.execute(quiet.order_by(_discussions.issue_id).limit(AT_ONCE)).all()
+    for issue_id in sorted({issue_id for _, issue_id in found}):
+        tx.lock(issue_id)  # a reply may have come meanwhile, so they are picked again
+        ids = [id for id, its_issue in found if its_issue == issue_id]
+        _erase_discussions(tx, issue_id, tx.column(quiet.where(_discussions.id.in_(ids))))
+    spent = tx.column(_spent_runs(before).limit(AT_ONCE))
+    _erase_runs(tx, spent)
     workspace = tx.lock_workspace()
-    tx.change(workspace, horizon=max(workspace.horizon, cutoff))  # what is erased must not look new when read again
-    discussions, comments, runs = tables.discussions.c, tables.comments.c, tables.runs.c
-    quiet = sa.select(discussions.issue_id, discussions.id).where(
-        discussions.ts < f"{cutoff:017.6f}",
-        ~sa.exists().where(comments.discussion_id == discussions.id, comments.position >= int(cutoff * 10**6)),
-        ~sa.exists().where(tables.outbox.c.issue_id == discussions.issue_id),
-        ~sa.exists().where(runs.issue_id == discussions.issue_id, runs.state.in_(ACTIVE), runs.created_at < cutoff),
-        ~sa.exists().where(
-            tables.triggers.c.discussion_id == discussions.id,
-            tables.triggers.c.run_id == runs.id,
-            sa.func.coalesce(runs.ended_at, tx.now) >= cutoff,
-        ),
-    )
-    found = tx.connection.execute(quiet.limit(DISCUSSIONS_AT_ONCE)).all()
-    for issue_id in {issue_id for issue_id, _ in found}:
-        tx.lock(issue_id)
-        _erase(
-            tx,
-            issue_id,
-            tx.column(
-                quiet.with_only_columns(discussions.id)
-                .where(discussions.issue_id == issue_id)
-                .limit(DISCUSSIONS_AT_ONCE)
-            ),
-        )
-    old = sa.select(runs.id).where(runs.ended_at < cutoff)
-    _delete(tx, tables.prompts, tables.prompts.c.id.in_(old))
-    _delete(
-        tx,
-        tables.approvals,
-        tables.approvals.c.run_id.in_(old),
-        ~sa.exists().where(tables.outbox.c.issue_id == tables.approvals.c.issue_id),
-    )
-    _delete(
-        tx,
-        tables.runs,
-        runs.ended_at < cutoff,
-        ~sa.exists().where(tables.triggers.c.run_id == runs.id),
-        ~sa.exists().where(comments.run_id == runs.id),
-        ~sa.exists().where(tables.outbox.c.issue_id == runs.issue_id),
-    )
-    return len(found) == DISCUSSIONS_AT_ONCE
+    tx.change(workspace, horizon=max(workspace.horizon, before))  # what is erased must not look new when read again
+    return AT_ONCE in (len(found), len(spent))
 
 
 def erase_issue(tx: Tx, issue: Issue) -> None:
+    """Its runs stay in the run log, without a word of what they were about."""
+    files = sa.select(_letters.about).where(_letters.issue_id == issue.id, _letters.kind == LetterKind.FILE)
+    _delete(tx, tables.handed_files.c.id, files)
     for table in (tables.outbox, tables.prompts, tables.approvals, tables.drafts):
-        _delete(tx, table, table.c.issue_id == issue.id)
-    _erase(tx, issue.id, sa.select(tables.discussions.c.id).where(tables.discussions.c.issue_id == issue.id))
+        _delete(tx, table.c.issue_id, [issue.id])
+    _delete_discussions(tx, sa.select(_discussions.id).where(_discussions.issue_id == issue.id))
+    tx.connection.execute(sa.update(tables.runs).where(_runs.issue_id == issue.id).values(steps=(), failure=None))
+    for conversation in tx.all(Conversation, issue_id=issue.id):
+        tx.change(conversation, epoch=conversation.epoch + 1)
 
 
-def _erase(tx: Tx, issue_id: int, discussion_ids: list[int] | sa.Select[int]) -> None:
-    for table in (tables.triggers, tables.previews, tables.drafts, tables.comments):
-        _delete(tx, table, table.c.discussion_id.in_(discussion_ids))
-    _delete(tx, tables.discussions, tables.discussions.c.id.in_(discussion_ids))
-    for conversation in tx.all(Conversation, issue_id=issue_id):
-        if not isinstance(discussion_ids, list) or conversation.scope in discussion_ids:
-            tx.change(conversation, epoch=conversation.epoch + 1)
+def _quiet_discussions(before: float) -> sa.Select[int, int]:
+    """Nothing was written or run in them since `before`, and nothing is under way."""
+    position = int(before * 10**6)
+    is_fresh = (_comments.position >= position) | (_comments.version >= position)
+    undecided = (TriggerState.HELD, TriggerState.SCHEDULED)
+    return sa.select(_discussions.id, _discussions.issue_id).where(
+        _discussions.ts < f"{before:017.6f}",
+        ~sa.exists().where(
+            _comments.discussion_id == _discussions.id, is_fresh | (_comments.state == CommentState.PENDING)
+        ),
+        ~sa.exists().where(_triggers.discussion_id == _discussions.id, _triggers.state.in_(undecided)),
+        ~sa.exists().where(
+            _triggers.discussion_id == _discussions.id,
+            _triggers.run_id == _runs.id,
+            _runs.ended_at.is_(None) | (_runs.ended_at >= before),
+        ),
+        ~sa.exists().where(_drafts.discussion_id == _discussions.id, _drafts.comment_id.is_(None)),
+        ~sa.exists().where(_letters.discussion_id == _discussions.id),
+    )
 
 
-def _delete(tx: Tx, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> None:
-    tx.connection.execute(sa.delete(table).where(*conditions))
+def _spent_runs(before: float) -> sa.Select[int]:
+    return sa.select(_runs.id).where(
+        _runs.ended_at < before,
+        ~sa.exists().where(_triggers.run_id == _runs.id),
+        ~sa.exists().where(_triggers.reports_on == _runs.id),
+        ~sa.exists().where(_comments.run_id == _runs.id),
+        ~sa.exists().where(_letters.issue_id == _runs.issue_id, _letters.kind == LetterKind.STATUS),
+    )
+
+
+def _erase_discussions(tx: Tx, issue_id: int, ids: list[int]) -> None:
+    """Later prompts may quote them too, as the channel's latest comments."""
+    comments = sa.select(_comments.id).where(_comments.discussion_id.in_(ids))
+    erased = set(tx.column(comments))
+    for id in tx.column(sa.select(tables.prompts.c.id).where(tables.prompts.c.issue_id == issue_id)):
+        prompt = tx.get(Prompt, id)
+        passages = tuple(
+            replace(each, text=prompts.ERASED) if each.comment_id in erased else each for each in prompt.job.passages
+        )
+        if passages != prompt.job.passages:
+            _forget(tx, tx.change(prompt, job=replace(prompt.job, passages=passages)))
+    _delete(tx, _drafts.comment_id, comments)
+    _delete_discussions(tx, ids)
+
+
+def _delete_discussions(tx: Tx, ids: list[int] | sa.Select[int]) -> None:
+    for table in (tables.triggers, tables.previews, tables.comments):
+        _delete(tx, table.c.discussion_id, ids)
+    _delete(tx, _discussions.id, ids)
+    tx.topics.add(Topic.ERASED)
+
+
+def _erase_runs(tx: Tx, ids: list[int]) -> None:
+    for prompt in tx.all(Prompt, id=tuple(ids)):
+        _forget(tx, prompt)
+    for column in (tables.prompts.c.id, tables.approvals.c.run_id, _runs.id):
+        _delete(tx, column, ids)
+
+
+def _forget(tx: Tx, prompt: Prompt) -> None:
+    """The agent that read the prompt starts afresh, unless it has done so since."""
+    if conversation := tx.find(Conversation, id=prompt.conversation_id, epoch=prompt.job.epoch):
+        tx.change(conversation, epoch=conversation.epoch + 1)
+
+
+def _delete(tx: Tx, column: sa.Column[int], values: list[int] | sa.Select[int]) -> None:
+    tx.connection.execute(sa.delete(column.table).where(column.in_(values)))

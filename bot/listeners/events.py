@@ -12,7 +12,7 @@ from bot.slack import Json
 from core import channels, intake, members, receipts
 from core.intake import Batch
 from core.model import position_of
-from core.store import StoreUnavailable
+from core.store import StoreUnavailable, Topic
 
 Next = Callable[[], Awaitable[BoltResponse]]
 log = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ def middleware(services: Services) -> Callable[[Json, Next], Awaitable[BoltRespo
         except StoreUnavailable as failure:
             log.error("Event %s is not acked, so that Slack sends it again: %s", body.get("event_id"), failure)
             metrics.EVENTS.labels("not_acked").inc()
+            services.store.signals.send([Topic.CATCH_UP])  # Slack may give up before the database is back
             return BoltResponse(status=503)
         except Exception:
             log.exception("Event %s was not understood, and is skipped", body.get("event_id"))

@@ -54,6 +54,7 @@ class Faults:
         self.chances = Chances()
         self.tier_limits = False
         self.strict_history = False  # one read a minute, of 15 messages: what distributed apps get
+        self.strict_reads_per_minute = 1
         self._scripts: defaultdict[str, deque[Fault]] = defaultdict(deque)
         self._event_script: deque[str] = deque()
         self._buckets: dict[tuple[str, str], tuple[float, float]] = {}
@@ -125,7 +126,7 @@ class Faults:
     def _over_limit(self, method: str, tier: int, channel: str) -> float:
         """Seconds until the call would be allowed, or 0 if it is."""
         if self.strict_history and method in HISTORY_READS:
-            return self._take((method, "strict"), per_minute=1, burst=1)
+            return self._take((method, "strict"), self.strict_reads_per_minute, burst=1)
         if not self.tier_limits:
             return 0
         if method == "chat.postMessage" and (wait := self._take((method, channel), per_minute=60, burst=POST_BURST)):

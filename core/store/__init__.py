@@ -20,7 +20,6 @@ __all__ = ["Store", "StoreUnavailable", "Topic", "Tx"]
 P = ParamSpec("P")
 T = TypeVar("T")
 ATTEMPTS = 5
-CONFLICTS = ("23505", "40P01")  # another replica inserted the same row, or took the same locks in another order
 _NOTIFY = sa.select(sa.func.pg_notify(CHANNEL, sa.bindparam("payload")))
 
 
@@ -79,12 +78,14 @@ class Store:
                     if tx.topics and self.is_shared:
                         connection.execute(_NOTIFY, {"payload": self.signals.payload(tx.topics)})
                     committing = True
+                if Topic.ERASED in tx.topics:
+                    database.wipe_log(self.engine)
                 return tx, result
             except sa.exc.DBAPIError as error:
                 stale = error.connection_invalidated and not committing
-                if attempt < ATTEMPTS and (stale or getattr(error.orig, "sqlstate", None) in CONFLICTS):
+                if attempt < ATTEMPTS and (stale or getattr(error.orig, "sqlstate", None) in database.CONFLICTS):
                     continue
-                if isinstance(error, sa.exc.IntegrityError | sa.exc.ProgrammingError | sa.exc.DataError):
+                if not database.may_pass(error):
                     raise
                 raise StoreUnavailable(database.cause(error)) from None
         raise AssertionError

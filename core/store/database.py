@@ -1,5 +1,6 @@
 """Opens SQLite or PostgreSQL, and brings its schema up to date."""
 
+import contextlib
 import fcntl
 import os
 from pathlib import Path
@@ -10,7 +11,10 @@ import sqlalchemy as sa
 from core.errors import SetupError
 
 POOL_SIZE = 8
+BUSY_MILLISECONDS = 5000  # the driver's default
 MIGRATION_LOCK = 0xBEC0
+CONFLICTS = ("23505", "40P01")  # another replica inserted the same row, or took the same locks in another order
+MENDABLE = ("42501", "42P01", "42703")  # a right, a table or a column is missing, as during a restore or an upgrade
 # A replica that freezes inside a transaction must not keep an issue locked, and a dead server must be noticed.
 POSTGRES = {
     "connect_timeout": 5,
@@ -66,11 +70,26 @@ def begin(connection: sa.Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
+def wipe_log(engine: sa.Engine) -> None:
+    """SQLite's log holds earlier versions of its pages. It does not wait for a reader, such as a backup."""
+    if engine.dialect.name == "sqlite":
+        with contextlib.suppress(sa.exc.DBAPIError), engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA busy_timeout = 0")
+            try:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {BUSY_MILLISECONDS}")
+
+
 def claim(engine: sa.Engine) -> IO[str] | None:
     """Makes this the only bot on a SQLite file, for as long as the returned file stays open."""
     if engine.dialect.name != "sqlite":
         return None
-    lock = Path(f"{engine.url.database}.lock").open("a+", encoding="utf-8")  # noqa: SIM115
+    path = Path(f"{engine.url.database}.lock")
+    try:
+        lock = path.open("a+", encoding="utf-8")
+    except OSError as error:
+        raise SetupError(f"{path} cannot be written: {error.strerror}. Check its folder") from None
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -103,6 +122,14 @@ def migrate(engine: sa.Engine) -> None:
         raise SetupError("This database was made by a newer Beckon. Upgrade, or restore a backup") from None
     except sa.exc.DBAPIError as error:
         raise SetupError(f"The database {describe(engine)} cannot be opened: {cause(error)}") from None
+
+
+def may_pass(error: Exception) -> bool:
+    """True if it is the database's trouble, and no fault of the statement or its values."""
+    if not isinstance(error, sa.exc.DBAPIError):
+        return False
+    is_ours = isinstance(error, sa.exc.IntegrityError | sa.exc.ProgrammingError | sa.exc.DataError)
+    return not is_ours or getattr(error.orig, "sqlstate", None) in CONFLICTS + MENDABLE
 
 
 def describe(engine: sa.Engine) -> str:

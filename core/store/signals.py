@@ -17,6 +17,7 @@ class Topic(StrEnum):
     LOOKUPS = auto()
     CATCH_UP = auto()
     ROSTER = auto()
+    ERASED = auto()  # text was erased, and is to leave the database's files too
 
 
 class Signals:
@@ -48,14 +49,18 @@ class Signals:
         """Passes on the other replicas' signals, until cancelled."""
         import psycopg
 
+        missed = set(Topic) - {Topic.CATCH_UP}  # every start catches up anyway
         while True:
             try:
-                async with await psycopg.AsyncConnection.connect(url, autocommit=True, connect_timeout=5) as listener:
+                async with await psycopg.AsyncConnection.connect(
+                    url, autocommit=True, connect_timeout=5, keepalives_idle=10, tcp_user_timeout=15_000
+                ) as listener:
                     await listener.execute(f"LISTEN {CHANNEL}")
-                    self.send(Topic)  # for whatever was missed
+                    self.send(missed)
                     async for notification in listener.notifies():
                         sender, *topics = notification.payload.split()
                         self.send(topic for topic in Topic if topic in topics and sender != self.sender)
             except psycopg.Error:
                 log.warning("Lost the database's notifications; listening again")
+                missed = set(Topic)
                 await asyncio.sleep(1)

@@ -1,0 +1,222 @@
+import pytest
+
+from tests.support.company import Company, handle_of
+from tests.support.outages import DAY, calls, chatter, downtime, next_round, requests
+from tests.support.screens import buttons
+
+
+@pytest.fixture
+async def company(database_url):
+    company = Company(database_url)
+    company.config["workspace"]["preview"] = "off"
+    async with company:
+        yield company
+
+
+async def answered_thread(company, channel):
+    thread = await channel.say("@reviewer hello")
+    await company.answer("reviewer")
+    return thread
+
+
+async def test_mentions_written_while_the_bot_was_down_are_each_handled_once(company, channel):
+    thread = await answered_thread(company, channel)
+    async with downtime(company):
+        await channel.say("@coder at the top")
+        await thread.say("and in the thread?")
+    assert requests(company.call("coder")) == ["@coder at the top"]
+    assert requests(company.call("reviewer")) == ["and in the thread?"]
+
+    await company.answer("coder")
+    await company.answer("reviewer")
+    await company.restart()
+    assert len(company.calls()) == 3
+
+
+async def test_a_missed_thread_is_routed_in_the_order_in_which_it_was_written(company, channel):
+    async with downtime(company):
+        thread = await channel.say("@reviewer first")
+        await thread.say("@coder second")
+        await thread.say("third", broadcast=True)
+    assert requests(company.call("reviewer")) == ["@reviewer first"]
+    assert requests(company.call("coder")) == ["@coder second", "third"]
+
+
+async def test_a_gap_of_many_pages_is_read_under_rate_limits(company, channel):
+    faults = company.sandbox.faults
+    faults.strict_history, faults.strict_reads_per_minute = True, 10**9
+    async with downtime(company):
+        thread = await channel.say("@reviewer oldest")
+        await chatter(company, channel, 40)
+        for number in range(20):
+            await thread.say(f"!note {number}")
+        await thread.say("@coder last reply")
+        for method in ("users.conversations", "conversations.history", "conversations.replies"):
+            faults.rate_limit(method, retry_after=0, times=2)
+    assert [requests(call) for call in map(company.call, ["reviewer", "coder"])] == [
+        ["@reviewer oldest"],
+        ["@coder last reply"],
+    ]
+
+
+@pytest.mark.parametrize("age", [DAY, 6 * DAY])
+async def test_a_reply_to_a_thread_beyond_the_first_page_is_found_without_asking_for_every_thread(
+    company, channel, age
+):
+    faults = company.sandbox.faults
+    faults.strict_history, faults.strict_reads_per_minute = True, 10**9
+    thread = await answered_thread(company, channel)
+    await chatter(company, channel, 50)
+    await next_round(company)
+    await company.wait(age)
+    await company.restart()
+    async with downtime(company):
+        await thread.say("one more thing")
+        company.sandbox.calls.clear()
+    assert requests(company.call("reviewer")) == ["one more thing"]
+    assert len(calls(company, "conversations.replies")) == 1
+
+
+async def test_an_active_thread_with_a_very_old_root_is_asked_for_by_itself(company, channel):
+    faults = company.sandbox.faults
+    faults.strict_history, faults.strict_reads_per_minute = True, 10**9
+    thread = await answered_thread(company, channel)
+    await chatter(company, channel, 50)
+    await company.wait(30 * DAY)
+    await thread.say("!note still here")
+    await company.restart()
+    async with downtime(company):
+        await thread.say("one more thing")
+        company.sandbox.calls.clear()
+    assert requests(company.call("reviewer")) == ["one more thing"]
+    assert len(calls(company, "conversations.history")) == 1
+
+
+async def test_missed_edits_start_only_the_agents_that_they_newly_name(company, channel):
+    thread = await answered_thread(company, channel)
+    await thread.say("@Bob have a look")
+    async with downtime(company):
+        await channel.edit(thread.root, "@reviewer @coder hello")
+        await thread.edit(thread.last, "@planner have a look")
+    assert company.running() == ["coder", "planner"]
+    assert len(company.calls("reviewer")) == 1
+
+
+async def test_an_event_dropped_while_the_socket_is_open_is_found_by_the_next_round(company, channel):
+    thread = await answered_thread(company, channel)
+    company.sandbox.faults.drop_event(times=2)
+    await channel.say("@coder dropped")
+    await thread.say("dropped too")
+    assert company.running() == []
+
+    await next_round(company)
+    await next_round(company)
+    assert company.running() == ["coder", "reviewer"]
+    assert len(company.calls()) == 3
+
+
+async def test_rounds_come_by_themselves(company, channel):
+    await company.restart(workspace={"catch_up_seconds": 1})
+    company.sandbox.faults.drop_event()
+    await channel.say("@coder dropped")
+    assert await company.until(company.running) == ["coder"]
+
+
+async def test_a_comment_first_seen_over_ten_minutes_late_needs_start(company, channel):
+    async with downtime(company, seconds=601):
+        await channel.say("@reviewer still wanted?")
+    await company.wait(60)
+    assert company.running() == []
+    assert "preview_start" in buttons(channel.seen()[-1])
+
+    await channel.click("preview_start")
+    assert company.running() == ["reviewer"]
+
+
+@pytest.mark.parametrize("is_down", [False, True])
+async def test_history_from_before_the_app_joined_is_context_and_triggers_nobody(company, is_down):
+    other = company.add_channel("COTHER", "other", with_app=False)
+    old = await other.say("@coder the port is 8443")
+    await old.say("@planner agreed")
+    await company.wait(5)
+    if is_down:
+        await company.stop()
+    await company.sandbox.admin.invite(other.id)
+    await old.say("@reviewer which port?")
+    if is_down:
+        company.clock.now += 120
+        await company.start()
+
+    assert company.running() == ["reviewer"]
+    assert "the port is 8443" in company.call("reviewer").prompt
+    await company.answer("reviewer")
+    await company.restart()
+    assert len(company.calls()) == 1
+    assert len(other.notices()) == 1
+
+
+async def test_history_from_before_the_first_start_triggers_nobody(database_url):
+    company = Company(database_url)
+    await company.sandbox.admin.invite(company.channel.id)
+    await company.ada.say(company.channel.id, "@reviewer long ago")
+    await company.ada.say(company.ada.dm, "@reviewer long ago")
+    company.clock.now += 5
+    async with company:
+        await company.wait(15)
+        assert (company.calls(), company.channel.private()) == ([], [])
+
+
+async def test_a_first_direct_message_written_while_the_bot_was_down_is_handled(company):
+    async with downtime(company):
+        await company.direct().say("@reviewer just between us")
+    assert requests(company.call("reviewer")) == ["@reviewer just between us"]
+
+
+async def test_a_root_deleted_while_the_bot_was_down_leaves_the_prompt(company, channel):
+    thread = await channel.say("the password is hunter2")
+    await thread.say("noted", by=company.bob)
+    async with downtime(company):
+        await channel.delete(thread.root)
+    await thread.say("@reviewer sum up")
+    assert "hunter2" not in company.call("reviewer").prompt
+
+
+async def test_a_failing_channel_blocks_no_other_and_is_read_again(company, channel, monkeypatch):
+    monkeypatch.setattr("bot.slack.FIRST_PAUSE_SECONDS", 0.01)
+    other = company.add_channel("CZOO", "zoo")
+    await company.restart()
+    async with downtime(company):
+        await channel.say("@reviewer here")
+        await other.say("@coder there")
+        company.sandbox.faults.server_error("conversations.history", times=5)
+    await company.until(lambda: len(company.running()) == 2)
+    assert [handle_of(call) for call in company.calls()] == ["coder", "reviewer"]
+
+
+@pytest.mark.parametrize("method", ["users.conversations", "conversations.replies", "users.info"])
+async def test_catch_up_goes_on_after_a_failure(company, channel, monkeypatch, method):
+    monkeypatch.setattr("bot.slack.FIRST_PAUSE_SECONDS", 0.01)
+    thread = await answered_thread(company, channel)
+    async with downtime(company):
+        await thread.say("one more thing", by=company.admin)
+        company.sandbox.faults.drop_connection(method, times=12)
+    assert await company.until(company.running) == ["reviewer"]
+
+
+@pytest.mark.parametrize("bad", [{"text": "half an emoji \ud83d"}, {"text": "a file", "files": [{"no": "id"}]}])
+async def test_a_message_that_cannot_be_read_blocks_no_other(company, channel, bad):
+    async with downtime(company):
+        await channel.say("@coder before")
+        await company.bob.post(channel.id, **bad)
+        await channel.say("@reviewer after")
+    assert company.running() == ["coder", "reviewer"]
+
+
+async def test_with_one_history_read_a_minute_context_comes_from_the_own_copy(company, channel):
+    company.sandbox.faults.strict_history = True
+    company.sandbox.calls.clear()
+    thread = await channel.say("the port is 8443")
+    for handle in ("reviewer", "coder"):
+        await thread.say(f"@{handle} which port?")
+        assert "8443" in company.call(handle).prompt
+    assert [call for call in company.sandbox.calls if call.method.startswith("conversations.")] == []
