@@ -1,0 +1,33 @@
+"""Three real replicas on PostgreSQL, with the default leases. With -s it prints how long the takeover took."""
+
+import time
+
+import pytest
+
+from bot.sandbox import Sandbox
+from tests.faults.replicas import Replicas, configure, until
+from tests.support.model_server import ScriptedModel
+from tests.support.screens import text_of
+
+
+@pytest.mark.timeout(400)
+async def test_the_others_carry_on_when_the_delivering_replica_is_killed(postgres, tmp_path):
+    async with Sandbox() as sandbox, ScriptedModel(lambda call: "Done.") as model:
+        sandbox.workspace.add_user("UADA", "Ada")
+        sandbox.workspace.add_channel("CSHOP", "shop")
+        ada = sandbox.person("UADA")
+
+        async def ask():
+            thread = (await ada.say("CSHOP", "@reviewer is this safe?"))["ts"]
+            return await until(lambda: [text_of(each) for each in ada.sees("CSHOP", thread) if "username" in each], 120)
+
+        configure(tmp_path, model, {"preview": "off"}, {"reviewer": {"owner": "UADA"}})
+        with Replicas(3, tmp_path, sandbox, postgres.new_database()) as replicas:
+            await replicas.fill()
+            assert await ask() == ["Done."]
+            assert replicas.deliverer.delivers_since
+            replicas.kill(replicas.deliverer)
+            killed_at = time.monotonic()
+            assert await ask() == ["Done."]
+            print(f"A comment written right after the kill was answered in {time.monotonic() - killed_at:.1f} s")
+            assert len(model.calls) == 2

@@ -1,0 +1,29 @@
+"""The short form. `python -m tests.faults` is the full one."""
+
+import pytest
+
+from tests.faults import checker, trial
+from tests.support import postgres
+
+pytestmark = pytest.mark.timeout(900)
+needs_postgres = pytest.mark.skipif(not postgres.programs(), reason="PostgreSQL is not installed")
+
+
+@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgresql", marks=needs_postgres)])
+async def test_nothing_is_lost_or_done_twice_under_faults(database, tmp_path):
+    outcome = await trial.run(trial.Plan(database, comments=160, kills=3), tmp_path)
+    assert outcome.faults == {}
+    assert outcome.figures["triggers served"] > 60
+
+
+async def test_storing_before_the_ack_loses_nothing_even_without_catch_up(tmp_path):
+    outcome = await trial.run(trial.Plan("sqlite", comments=80, kills=1, catch_up=False), tmp_path)
+    assert outcome.faults == {}
+    assert outcome.figures["triggers served"] > 30
+
+
+async def test_acking_before_storing_loses_comments(tmp_path):
+    plan = trial.Plan("sqlite", comments=80, kills=1, catch_up=False, ack_first=True, patience=20)
+    outcome = await trial.run(plan, tmp_path)
+    assert outcome.findings[checker.LOST]
+    assert outcome.figures["answers"]  # the altered bot does work
