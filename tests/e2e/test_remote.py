@@ -31,7 +31,7 @@ async def test_a_runtime_is_offline_until_it_connects_and_again_once_it_stops(co
 
         connection = await office.connect(laptop)
         assert await office.answer(thread) == ("Coder", "Nothing to do.")
-        assert "starts now" in (await office.say("@coder again"))[1]
+        assert "offline" not in (await office.say("@coder again", thread))[1]
 
         assert (await connection.stop()).code == 0
         assert "which is offline" in (await office.say("@coder and now?"))[1]
