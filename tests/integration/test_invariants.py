@@ -1,22 +1,21 @@
 """Whatever people, agents, workers and the clock do, and in whatever order, the queue keeps its promises."""
 
-import tempfile
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from core import answers, claims, colleagues, handoffs, intake, members, mentions, previews, runs, timers
 from core.comments import Message
 from core.config import Config, Merge
-from core.model import Comment, Issue, Member, Preview, Run, Trigger, position_of
+from core.model import Colleague, Comment, Issue, Member, Preview, Run, Trigger, position_of
 from core.notices import Refusal
 from core.runtimes.protocol import Active, Answer, CheckIn, Result
 from core.states import ACTIVE, Cause, PreviewState, RunState, TriggerState
-from core.store import Store, tables
+from core.store import Store, Tx, database, tables
 
 OWNER, OTHER, GUEST = "UADA", "UBOB", "UGUEST"
 RUNTIME_OF = {"coder": "model", "planner": "model", "sleepy": "laptop"}
@@ -29,7 +28,15 @@ CONFIG = Config.model_validate(
     }
 )
 LEVELS = {"owner": {OWNER}, (GUEST,): {OWNER, GUEST}, "workspace": {OWNER, OTHER}}
-people = st.sampled_from([OWNER, OTHER, OWNER, OTHER, GUEST])
+SEEDED = settings(
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    stateful_step_count=30,
+    suppress_health_check=list(HealthCheck),
+)
+people = st.sampled_from([OTHER, OWNER, OTHER, OWNER, GUEST])
 texts = st.sampled_from(["@coder", "@coder @sleepy", "@team", "go on", "@sleepy", "@planner @coder", "NO_REPLY"])
 choices = st.integers(0, 5)
 
@@ -40,23 +47,16 @@ def pick(records, choice):
 
 
 class Workplace(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, store):
         super().__init__()
         self.now = 1_800_000_000.0
-        self.folder = tempfile.TemporaryDirectory()
-        self.store = Store(f"sqlite:///{self.folder.name}/beckon.db", CONFIG.workspace, lambda: self.now)
-        self.store.call(lambda tx: tables.metadata.create_all(tx.connection))
+        self.store, store.clock = store, lambda: self.now
+        for table in tables.metadata.tables.values():
+            store.call(lambda tx, table=table: tx.connection.execute(table.delete()))
         self.allowed = dict.fromkeys(RUNTIME_OF, LEVELS["workspace"])
         self.messages = []
         self.released = set()
         self.read_by = {}  # the run that last read each trigger
-
-    def teardown(self):
-        try:
-            self.everything_released_is_read_in_the_end()
-        finally:
-            self.store.close()
-            self.folder.cleanup()
 
     def do(self, use_case, *arguments, **options):
         with suppress(Refusal):
@@ -86,6 +86,10 @@ class Workplace(RuleBasedStateMachine):
             tx.add(Issue(channel="C1", since=0, is_known=True, merge=merge, preview=preview, assignee_id=assignee))
 
         self.do(install)
+        self.comment([(OTHER, "@coder @sleepy", None)], then_work=False)  # or few examples would get to a busy agent
+        self.wait(15)
+        self.work()
+        self.comment([(OTHER, "@coder", 0), (OWNER, "go on", 0)], then_work=False)
 
     @rule(
         burst=st.lists(st.tuples(people, texts, st.none() | choices), min_size=1, max_size=3), then_work=st.booleans()
@@ -114,7 +118,9 @@ class Workplace(RuleBasedStateMachine):
             if click in ("start", "cancel"):
                 self.do(getattr(previews, click), preview.member_id, preview.id)
             else:
-                self.do(previews.tick, preview.member_id, preview.id, 1 + choice % 3, click == "tick")
+                for trigger in pick(self.stored(Trigger, preview_id=preview.id), choice):
+                    agent_id = None if trigger.watches else trigger.agent_id
+                    self.do(previews.tick, preview.member_id, preview.id, agent_id, click == "tick")
 
     @rule(who=people, choice=choices)
     def stop(self, who, choice):
@@ -132,6 +138,11 @@ class Workplace(RuleBasedStateMachine):
     def change_access(self, handle, level):
         self.do(lambda tx: colleagues.save(tx, replace(tx.roster.by_handle(handle), access=level), OWNER))
         self.allowed[handle] = LEVELS[level]
+
+    @rule(choice=choices)
+    def lock_an_agent_that_has_work_waiting(self, choice):
+        for run in pick(self.stored(Run, state=RunState.WAITING), choice):
+            self.change_access(self.store.call(Tx.get, Colleague, run.agent_id).handle, "owner")
 
     @rule()
     def work(self):
@@ -191,13 +202,14 @@ class Workplace(RuleBasedStateMachine):
                 self.released.add(trigger.id)
                 run = by_id.get(trigger.run_id)
                 assert run and run.agent_id == trigger.agent_id and run.state != RunState.CANCELLED, "it is lost"
-                assert run.state != RunState.COMPLETE or self.read_by.get(trigger.id) == run.id, "it was never read"
+                assert not run.started_at or self.read_by.get(trigger.id) == run.id, "it was never read"
             else:
                 assert not trigger.run_id
                 assert trigger.id not in self.released or trigger.cause in reasons
         assert {run.id for run in by_id.values() if run.state in ACTIVE} <= {each.run_id for each in triggers}
 
-    def everything_released_is_read_in_the_end(self):
+    def teardown(self):
+        """Whatever was released is read in the end."""
         if not self.stored(Issue):
             return
         for _ in range(10):
@@ -210,12 +222,7 @@ class Workplace(RuleBasedStateMachine):
         self.a_released_trigger_is_in_one_run_until_it_is_withdrawn_for_a_reason()
 
 
-TestWorkplace = Workplace.TestCase
-TestWorkplace.settings = settings(
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=30,
-    stateful_step_count=40,
-    suppress_health_check=list(HealthCheck),
-)
+def test_every_released_trigger_reaches_one_run_and_nothing_starts_without_access(tmp_path):
+    with closing(Store(f"sqlite:///{tmp_path}/beckon.db", CONFIG.workspace)) as store:
+        database.migrate(store.engine)
+        run_state_machine_as_test(lambda: Workplace(store), settings=SEEDED)
