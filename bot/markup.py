@@ -9,7 +9,11 @@ from bot.slack import Json
 from core.mentions import Ref
 
 _TOKEN = re.compile(r"<([^<>]*)>")
-_NOT_PROSE = re.compile(r"```.*?```|`[^`\n]+`|^[ \t]*&gt;&gt;&gt;.*|^[ \t]*&gt;[^\n]*", re.DOTALL | re.MULTILINE)
+# Whichever starts first wins: code may hold a token, and a link's label may hold a backtick.
+_NOT_PROSE = re.compile(
+    rf"{_TOKEN.pattern}|```.*?```|`[^`\n]+`|^[ \t]*&gt;(?:&gt;&gt;.*|[^\n]*)", re.DOTALL | re.MULTILINE
+)
+_GAP = "\ufffc"  # stands for what is not prose, so that the words around it stay apart
 BROADCASTS = ("!here", "!channel", "!everyone")
 _ONE_LINE = ("rich_text_section", "rich_text_quote", "rich_text_preformatted")
 
@@ -105,12 +109,13 @@ def _inline(element: Json) -> str:
     marks = "".join(
         mark for name, mark in (("code", "`"), ("bold", "*"), ("italic", "_"), ("strike", "~")) if style.get(name)
     )
-    return marks[::-1] + text + marks
+    words = text.strip()  # Slack ignores a mark that has a space on its inner side
+    return text.replace(words, marks[::-1] + words + marks, 1) if words else text
 
 
 def _markup_prose(markup: str) -> Iterator[str | Ref]:
-    for number, piece in enumerate(_TOKEN.split(_NOT_PROSE.sub("<>", markup))):
-        target = piece.partition("|")[0]
+    for number, piece in enumerate(_NOT_PROSE.split(markup)):
+        target = (piece or "").partition("|")[0]
         if number % 2 == 0:
             yield unescape(piece)
         elif target.startswith("@"):
@@ -118,14 +123,16 @@ def _markup_prose(markup: str) -> Iterator[str | Ref]:
         elif target.startswith("!subteam^"):
             yield Ref("group", target.removeprefix("!subteam^"))
         else:
-            yield Ref("broadcast") if target in BROADCASTS else "\ufffc"
+            yield Ref("broadcast") if target in BROADCASTS else _GAP
 
 
 def _rich_prose(elements: list[Json]) -> Iterator[str | Ref]:
     for element in elements:
         match element:
             case {"type": "rich_text_quote" | "rich_text_preformatted"} | {"style": {"code": True}}:
-                yield "\ufffc"
+                yield _GAP
+            case {"type": "rich_text_list", "border": 1}:  # a list inside a quote
+                yield _GAP
             case {"type": "text", "text": text}:
                 yield text
             case {"type": "user", "user_id": id}:
@@ -138,4 +145,4 @@ def _rich_prose(elements: list[Json]) -> Iterator[str | Ref]:
                 yield from _rich_prose(children)
                 yield "\n"
             case _:
-                yield "\ufffc"
+                yield _GAP

@@ -25,6 +25,7 @@ def preview(tx: Tx, me: Identity, preview: Preview) -> View:
         tx.settings.preview_seconds,
         asks=preview.member_id not in discussion.no_preview_for,
         merge=issue.merge or tx.settings.merge,
+        comments=len({each.comment_id for each in triggers}),
     )
 
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from core import dispatch, issues, prompts, queue
+from core import dispatch, issues, limits, previews, prompts
 from core.mentions import Mentions
 from core.model import Comment, Discussion, Issue, Position, Trigger, Upload, Workspace, position_of
 from core.states import Cause, CommentKind, CommentState
-from core.store import Tx
+from core.store import Topic, Tx
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,8 +51,9 @@ def store(tx: Tx, issue: Issue, discussion: Discussion, message: Message, *, liv
 
 def delete(tx: Tx, comment: Comment) -> None:
     """What stays is a tombstone, so that the original cannot come back as a retry."""
-    queue.withdraw(tx, tx.all(Trigger, comment_id=comment.id), Cause.DELETED)
+    previews.withdraw(tx, tx.all(Trigger, comment_id=comment.id), Cause.DELETED)
     prompts.erase(tx, comment)
+    tx.topics.add(Topic.ERASED)
     tx.change(comment, state=CommentState.DELETED, text="", mentions=Mentions(), uploads=())
 
 
@@ -92,6 +93,7 @@ def _edit(tx: Tx, issue: Issue, discussion: Discussion, old: Comment, message: M
     )
     if old.is_readable and not new.is_readable:
         prompts.erase(tx, old)
-    if (new.kind, new.mentions) != (old.kind, old.mentions):
+    crossed_limit = (len(new.text) > limits.COMMENT_CHARS) != (len(old.text) > limits.COMMENT_CHARS)
+    if crossed_limit or (new.kind, new.mentions) != (old.kind, old.mentions):
         dispatch.edited(tx, issue, discussion, new)
     return new

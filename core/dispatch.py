@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from core import access, issues, limits, outbox, previews, queue, routing, thread_commands
+from core import access, issues, limits, outbox, previews, routing, thread_commands
 from core.config import PreviewMode
-from core.model import Comment, Discussion, Draft, Issue, Member, Preview, Trigger
+from core.model import Comment, Discussion, Draft, Issue, Member, Preview, Run, Trigger
 from core.notices import Notice
 from core.routing import Decision, Pick
-from core.states import Cause, CommentKind, CommentState, Rule, Source, TriggerState
+from core.states import Cause, CommentKind, CommentState, Rule, RunState, Source, TriggerState
 from core.store import Topic, Tx, queries
 
 LATE_AFTER_SECONDS = 600
@@ -25,7 +25,7 @@ def pending(tx: Tx, issue: Issue, discussion: Discussion, *, signal: bool = True
         if not (issue.is_known and discussion.is_known and people[0] and all(people)):
             tx.topics.update([Topic.LOOKUPS] if signal else [])
             return
-        discussion = _act(tx, issue, discussion, comment, people[0])
+        _act(tx, issue, tx.get(Discussion, discussion.id), comment, people[0])  # the last one may have changed it
 
 
 def people_in(comment: Comment) -> list[str]:
@@ -40,16 +40,27 @@ def edited(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment) -> No
     decision = _decide(tx, comment, author)
     comment = tx.change(comment, rule=decision.rule)
     given = {(each.agent_id, each.watches): each for each in triggers_for(tx, decision, comment, author)}
+    dropped, outdated = [], []
     for old in tx.all(Trigger, comment_id=comment.id):
-        if old.is_offer or (old.state == TriggerState.WITHDRAWN and old.cause == Cause.EDITED):
-            tx.remove(old)
-        elif not given.pop((old.agent_id, old.watches), None) and not (old.watches and decision.fallback):
-            queue.withdraw(tx, [old], Cause.EDITED)
+        new = given.get((old.agent_id, old.watches))
+        if old.cause == Cause.EDITED or (old.is_offer and not (new and new.is_offer)):
+            outdated.append(old)
+        elif new and (new.source != Source.OFFER or old.source == Source.OFFER):
+            del given[old.agent_id, old.watches]
+            if not old.run_id or tx.get(Run, old.run_id).state == RunState.WAITING:
+                tx.change(old, team_id=new.team_id, source=new.source, named=new.named)
+        elif not (old.watches and decision.fallback):
+            given.pop((old.agent_id, old.watches), None)
+            dropped.append(old)
+    previews.withdraw(tx, dropped + outdated, Cause.EDITED)
+    for old in outdated:  # they make room, in case the new text names their agents
+        tx.remove(old)
     if decision.rule in REFUSED:
         outbox.whisper(tx, REFUSED[decision.rule], author.id, comment)
     elif added := [each for each in given.values() if each.named]:
-        discussion = tx.change(discussion, is_muted=False)
-        _hold(tx, issue, discussion, comment, author, added)
+        if any(each.source in (Source.MENTION, Source.LEADER) for each in added):
+            tx.change(discussion, is_muted=False)
+        _hold(tx, issue, discussion, comment, author, added, written_at=comment.version)
 
 
 def triggers_for(tx: Tx, decision: Decision, comment: Comment, author: Member) -> list[Trigger]:
@@ -87,7 +98,7 @@ def ticked(draft: Draft, trigger: Trigger) -> Trigger:
     return replace(trigger, state=TriggerState.HELD if tick else TriggerState.UNTICKED)
 
 
-def _act(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, author: Member) -> Discussion:
+def _act(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, author: Member) -> None:
     draft = tx.get(Draft, comment.draft_id) if comment.draft_id else None
     thread = None if comment.ts == discussion.ts else discussion
     standing = issues.standing(tx, issue, thread, comment.position, draft.replied_to if draft else None)
@@ -98,19 +109,22 @@ def _act(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, author:
     if comment.mentions.typed_all:
         _notify_everyone(tx, issue, comment, author)
     if comment.kind != CommentKind.PLAIN:
-        return thread_commands.obey(tx, thread, comment, author) or discussion
+        thread_commands.obey(tx, thread, comment, author)
+        return
     if discussion.agent_turns or (discussion.is_muted and decision.rule == Rule.NAMED):
-        discussion = tx.change(discussion, agent_turns=0, is_muted=discussion.is_muted and decision.rule != Rule.NAMED)
+        tx.change(discussion, agent_turns=0, is_muted=discussion.is_muted and decision.rule != Rule.NAMED)
     triggers = triggers_for(tx, decision, comment, author)
     if decision.rule in REFUSED:
         outbox.whisper(tx, REFUSED[decision.rule], author.id, comment)
-    elif draft and not draft.assignee_id:
+    elif draft and draft.assignee_id:
+        _hold(tx, issue, discussion, comment, author, [replace(triggers[0], named=True)], is_assignment=True)
+    elif draft:
         _hold(tx, issue, discussion, comment, author, _apply_ticks(tx, draft, triggers))
     elif triggers:
-        _hold(tx, issue, discussion, comment, author, triggers, is_assignment=bool(draft))
+        _hold(tx, issue, discussion, comment, author, triggers)
     elif decision.rule == Rule.APP_MENTION or (issue.dm_with and decision.rule == Rule.NO_ASSIGNEE):
-        outbox.whisper(tx, Notice.PICK_AGENT, author.id, comment, comment=str(comment.id))
-    return tx.get(Discussion, discussion.id) if any(each.team_id for each in triggers) else discussion
+        notice = Notice.PICK_FOR_DM if issue.dm_with else Notice.PICK_AGENT
+        outbox.whisper(tx, notice, author.id, comment, comment=str(comment.id))
 
 
 def _decide(tx: Tx, comment: Comment, author: Member) -> Decision:
@@ -126,9 +140,11 @@ def _hold(
     comment: Comment,
     author: Member,
     triggers: list[Trigger],
+    *,
     is_assignment: bool = False,
+    written_at: int = 0,
 ) -> None:
-    is_late = tx.now - max(comment.position, comment.version) / 10**6 > LATE_AFTER_SECONDS
+    is_late = _is_late(tx, written_at or comment.position)
     mode = PreviewMode.CONFIRM if is_late or is_assignment else issues.preview_mode(tx, issue, discussion, author)
     preview = Preview(
         issue_id=issue.id,
@@ -143,6 +159,10 @@ def _hold(
     stored = previews.hold(tx, preview, triggers)
     if mode == PreviewMode.OFF:
         previews.release(tx, [each for each in stored if each.state == TriggerState.HELD])
+
+
+def _is_late(tx: Tx, position: int) -> bool:
+    return tx.now - position / 10**6 > LATE_AFTER_SECONDS
 
 
 def _apply_ticks(tx: Tx, draft: Draft, triggers: list[Trigger]) -> list[Trigger]:
@@ -163,7 +183,7 @@ def _notify_everyone(tx: Tx, issue: Issue, comment: Comment, author: Member) -> 
         return None
     if not tx.settings.notify_all or not author.is_full:
         reason = "off" if author.is_full else "guest"
-    elif tx.now - comment.position / 10**6 > LATE_AFTER_SECONDS:
+    elif _is_late(tx, comment.position):
         reason = "late"
     elif outbox.not_said_within(tx, EVERYONE_ONCE_IN_SECONDS, f"everyone:{issue.id}"):
         return outbox.say(tx, Notice.EVERYONE, issue.id, about=comment.id, name=author.name)

@@ -92,6 +92,8 @@ def posted(tx: Tx, draft: Draft, ts: str) -> None:
 def retract(tx: Tx, member_id: str, draft_id: int) -> None:
     """The author deletes it. The message is the app's, so they cannot do that themselves."""
     comment = tx.get(Comment, own(tx, member_id, draft_id).comment_id)
+    if comment.state == CommentState.DELETED:
+        return
     comments.delete(tx, comment)
     outbox.post(tx, LetterKind.ERASE, comment.issue_id, comment.discussion_id, about=comment.id, member_id=member_id)
 

@@ -14,13 +14,18 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}"
 _WORD = rf"[{CHARACTERS}]++"
 _INSIDE_A_WORD = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
 # An address or a path is passed over whole. A slash may stand between two mentions, but not before a package's name.
+# A package is matched too, and then dropped: failing on it would start the search over at each of its slashes.
 _TYPED = regex.compile(
-    rf"(?:://|\bwww\.)\S++|(?<!{_INSIDE_A_WORD}[_.+\-/]?|[@\\])@(?<word>{_WORD})(?:/@(?<word>{_WORD}))*+(?!/\w|@)",
+    rf"(?:://|\bwww\.)\S++|(?<!{_INSIDE_A_WORD}[_.+\-/]?|[@\\])"
+    rf"@(?<word>{_WORD})(?:/@(?<word>{_WORD}))*+(?<package>/\w|@)?",
     regex.V1,
 )
-_FIRST_WORD = regex.compile(rf"[\s,:]*+@?({_WORD})")
+_FIRST_WORD = regex.compile(rf"[\s,:*_~]*+({_WORD})(?!/\w|@)")
 _SPACED_PART = regex.compile(rf"[^{_UNSPACED}]+(?=[{_UNSPACED}])")
-_COMMAND = regex.compile(rf"[\s\u200b\ufeff]*+(?:/(note)|!(note|stop|mute|why))(?![{CHARACTERS}/])", regex.IGNORECASE)
+_COMMAND = regex.compile(
+    rf"[\s\u200b\ufeff*_]*+(?:/(note)|!(note|stop|mute|why))_?(?![{CHARACTERS}/])", regex.IGNORECASE
+)
+_WORD_CHARS = 100  # far more than a handle has, and folding a pile of accents takes quadratic time
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,8 @@ def read(prose: Iterable[str | Ref]) -> Mentions:
             names += [Name("group", piece.id)] if piece.kind == "group" else []
         else:
             if previous == Ref("app") and (first := _FIRST_WORD.match(piece)):
-                names.append(Name("after_app", fold(first[1])))
-            names += (Name("typed", fold(word)) for found in _TYPED.finditer(piece) for word in found.captures("word"))
+                names.append(Name("after_app", fold(first[1][:_WORD_CHARS])))
+            names += (Name("typed", fold(word[:_WORD_CHARS])) for word in _typed_words(piece))
         previous = piece
     shouts = {name: word for name in names if name.form == "typed" for word in BROADCASTS & {*spellings(name.text)}}
     return Mentions(
@@ -77,6 +82,10 @@ def spellings(word: str) -> Iterator[str]:
     yield word.rstrip("_-")
     if spaced := _SPACED_PART.match(word):
         yield spaced[0]
+
+
+def _typed_words(text: str) -> Iterator[str]:
+    return (word for found in _TYPED.finditer(text) if not found["package"] for word in found.captures("word"))
 
 
 def kind_of(text: str) -> CommentKind:

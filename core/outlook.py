@@ -25,6 +25,7 @@ class Line:
     run: Run | None
     merged: int  # how many other comments its run serves
     watches: Colleague | None
+    is_moot: bool  # a fallback whose agent is unticked
     fallback_seconds: float
     out_of_reach: tuple[Colleague, ...]  # the team's agents that the reader may not run
     problem: str | None
@@ -37,14 +38,13 @@ def lines(tx: Tx, reader: Member, triggers: list[Trigger]) -> list[Line]:
         key = 0 if trigger.watches else trigger.agent_id
         if key not in shown or (shown[key].state not in LIVE and trigger.state in LIVE):
             shown[key] = trigger
-    issue = tx.get(Issue, triggers[0].issue_id) if triggers else None
-    return [
-        _line(tx, reader, issue, each) for each in sorted(shown.values(), key=lambda each: bool(each.watches)) if issue
-    ]
+    unticked = {each.agent_id for each in shown.values() if not each.watches and each.state == TriggerState.UNTICKED}
+    in_order = sorted(shown.values(), key=lambda each: bool(each.watches))
+    return [_line(tx, reader, each, is_moot=each.watches in unticked) for each in in_order]
 
 
-def _line(tx: Tx, reader: Member, issue: Issue, trigger: Trigger) -> Line:
-    roster = tx.roster
+def _line(tx: Tx, reader: Member, trigger: Trigger, is_moot: bool) -> Line:
+    roster, issue = tx.roster, tx.get(Issue, trigger.issue_id)
     agent, team, runtime = roster[trigger.agent_id], roster.get(trigger.team_id), roster.runtime_of(trigger.agent_id)
     run = tx.get(Run, trigger.run_id) if trigger.run_id else None
     place = (issue.id, agent.id, issues.scope(tx, issue, trigger.discussion_id))
@@ -65,6 +65,7 @@ def _line(tx: Tx, reader: Member, issue: Issue, trigger: Trigger) -> Line:
         run=run,
         merged=len({each.comment_id for each in tx.all(Trigger, run_id=run.id)}) - 1 if run else 0,
         watches=roster.get(trigger.watches),
+        is_moot=is_moot,
         fallback_seconds=issues.fallback_seconds(tx, issue),
         out_of_reach=tuple(each for each in seated if may_know and not access.may_run(roster, reader, each)),
         problem=runtime.problem if runtime and shows_problem else None,

@@ -84,6 +84,23 @@ def set_asking(tx: Tx, member_id: str, preview_id: int, asks: bool) -> None:
         start(tx, member_id, preview_id)
 
 
+def undecided(tx: Tx, member_id: str, issue_id: int, discussion_id: int | None = None) -> list[Preview]:
+    """The member's open previews, newest first: in the whole issue, or of comments in one discussion."""
+    found = tx.all(Preview, member_id=member_id, state=PreviewState.OPEN, issue_id=issue_id)[::-1]
+    return [
+        each for each in found if not discussion_id or tx.find(Trigger, preview_id=each.id, discussion_id=discussion_id)
+    ]
+
+
+def withdraw(tx: Tx, triggers: list[Trigger], cause: Cause) -> None:
+    """Takes back what an edited or deleted comment asked for. A preview with nothing left to decide is closed."""
+    queue.withdraw(tx, triggers, cause)
+    for preview_id in {each.preview_id for each in triggers if each.preview_id}:
+        left = tx.all(Trigger, preview_id=preview_id, state=(TriggerState.HELD, TriggerState.UNTICKED), watches=0)
+        if {each.id for each in left} <= {each.id for each in triggers}:
+            _close(tx, tx.get(Preview, preview_id), PreviewState.CANCELLED)
+
+
 def on_deadline(tx: Tx, preview: Preview) -> None:
     if preview.starts_at and tx.now >= preview.starts_at:
         release(tx, _close(tx, preview, PreviewState.STARTED))
@@ -119,10 +136,10 @@ def _join(tx: Tx, proposed: Preview, triggers: list[Trigger]) -> list[Trigger]:
     wanted = {each.agent_id for each in triggers if not each.watches and each.state != TriggerState.BLOCKED}
     if proposed.is_assignment or proposed.mode == PreviewMode.OFF:
         return []
-    waiting = tx.all(Preview, member_id=proposed.member_id, state=PreviewState.OPEN, issue_id=proposed.issue_id)
-    for preview in reversed(waiting):
-        same_place = preview.discussion_id == proposed.discussion_id or not (preview.in_thread or proposed.in_thread)
-        if not same_place or preview.is_late != proposed.is_late:
+    thread = proposed.discussion_id if proposed.in_thread else None
+    for preview in undecided(tx, proposed.member_id, proposed.issue_id, thread):
+        # An assignment may be left unstarted on purpose, and must not hold up what its author says next.
+        if preview.is_assignment or (preview.in_thread and not thread) or preview.is_late != proposed.is_late:
             continue
         present = tx.all(Trigger, preview_id=preview.id)
         if wanted <= {each.agent_id for each in present if each.state == TriggerState.HELD and not each.watches}:
@@ -136,7 +153,7 @@ def _join(tx: Tx, proposed: Preview, triggers: list[Trigger]) -> list[Trigger]:
 
 def _set_deadline(tx: Tx, preview: Preview, starts_at: float | None) -> None:
     due_at = preview.created_at + (EXPIRE_AFTER_SECONDS if preview.reminded else REMIND_AFTER_SECONDS)
-    tx.change(preview, starts_at=starts_at, due_at=starts_at or due_at)
+    tx.change(preview, starts_at=starts_at, due_at=min(starts_at or due_at, due_at))
 
 
 def _close(tx: Tx, preview: Preview, state: PreviewState) -> list[Trigger]:

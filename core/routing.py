@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain
 
 from core import access, limits
 from core.mentions import Mentions
@@ -34,12 +34,13 @@ def route(kind: CommentKind, mentions: Mentions, author: Member, standing: Stand
     rule, picks = _first_that_fits(mentions, standing, roster)
     if len(picks) > limits.AGENTS_PER_COMMENT:
         return Decision(Rule.TOO_MANY)
+    offers = _near_misses(mentions, author, roster)
     if rule == Rule.APP_MENTION and not picks:
-        offers: Iterator[Target] = (roster.target(each.id) for each in access.callable_by(roster, author))
-    else:
-        offers = _near_misses(mentions, author, roster)
+        offers = chain(offers, (roster.target(each.id) for each in access.callable_by(roster, author)))
     taken = {pick.target.agent_id: pick for pick in picks}
-    for target in islice(offers, limits.AGENTS_PER_COMMENT - len(picks)):
+    for target in offers:
+        if len(taken) == limits.AGENTS_PER_COMMENT:
+            break
         taken.setdefault(target.agent_id, Pick(target, Source.OFFER, named=True))
     assignee = _assignee(standing, roster)
     falls_back = rule in (Rule.REPLY, Rule.DISCUSSION) and standing.has_fallback

@@ -1,30 +1,27 @@
 """!mute, !stop and !why: commands that are typed as messages, because slash commands do not work in threads."""
 
 from core import outbox, previews, runs
-from core.model import Comment, Discussion, LetterKind, Member, Preview, Run
+from core.model import Comment, Discussion, LetterKind, Member, Run, Trigger
 from core.notices import Notice
-from core.states import ACTIVE, CommentKind, PreviewState
+from core.states import ACTIVE, CommentKind, TriggerState
 from core.store import Tx, queries
 
 
-def obey(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> Discussion | None:
-    """Returns the thread if it changed."""
+def obey(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
     if comment.kind == CommentKind.MUTE and thread:
         outbox.say(tx, Notice.MUTED, comment.issue_id, thread.id, name=author.name)
-        return tx.change(thread, is_muted=True)
-    if comment.kind == CommentKind.MUTE:
+        tx.change(thread, is_muted=True)
+    elif comment.kind == CommentKind.MUTE:
         outbox.whisper(tx, Notice.MUTE_NEEDS_THREAD, author.id, comment)
     elif comment.kind == CommentKind.STOP:
         _stop(tx, thread, comment, author)
     elif comment.kind == CommentKind.WHY:
         _explain(tx, thread, comment, author)
-    return None
 
 
 def _stop(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
     """In a thread it stops what was asked there; at the top level, all in the issue that its author may stop."""
-    waiting = tx.all(Preview, member_id=author.id, state=PreviewState.OPEN, issue_id=comment.issue_id)
-    undecided = [preview for preview in waiting if not thread or preview.discussion_id == thread.id]
+    undecided = previews.undecided(tx, author.id, comment.issue_id, thread.id if thread else None)
     active = [
         run
         for run in tx.all(Run, state=ACTIVE, issue_id=comment.issue_id)
@@ -42,8 +39,12 @@ def _stop(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -
 
 
 def _explain(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
-    """It asks about its author's last comment in that place or, if there is none, about anyone's."""
-    if thread:
+    """It asks about its author's comment there that waits in a preview, else their last, else anyone's last."""
+    undecided = previews.undecided(tx, author.id, comment.issue_id, thread.id if thread else None)
+    here = tuple(each.id for each in undecided if thread or not each.in_thread)
+    if held := tx.all(Trigger, preview_id=here, state=TriggerState.HELD):
+        earlier = [tx.get(Comment, held[-1].comment_id)]
+    elif thread:
         before = {"discussion_id": thread.id, "position": comment.position}
         own = tx.select(Comment, queries.OWN_COMMENT_BEFORE, member_id=author.id, **before)
         earlier = own or tx.select(Comment, queries.COMMENT_BEFORE, **before)

@@ -14,7 +14,7 @@ SOURCES = {
     Source.DISCUSSION: "Takes part in this discussion",
     Source.ASSIGNEE: "Assignee",
     Source.FALLBACK: "Fallback",
-    Source.OFFER: "Did you mean this one?",
+    Source.OFFER: "Suggested",
     Source.REPORT: "Woken because delegated work ended",
 }
 OUTLOOKS = {
@@ -36,13 +36,11 @@ def row(line: Line, accessory: Json | None = None, *, is_open: bool = False, is_
     trigger = line.trigger
     refused = line.team and trigger.cause == Cause.NO_ACCESS  # not even its leader's name is given away
     who = line.team if line.team and refused else line.agent
-    source = SOURCES[Source.MENTION if refused else trigger.source]
-    if line.team and not refused:
-        source = (
-            f"{source} of {handle(line.team)}"
-            if trigger.source == Source.LEADER
-            else f"{source}, leading {handle(line.team)}"
-        )
+    source = SOURCES[trigger.source]
+    if line.team and trigger.source == Source.LEADER:
+        source = SOURCES[Source.MENTION] if refused else f"{source} of {handle(line.team)}"
+    elif line.team and not refused:
+        source += f", leading {handle(line.team)}"
     text = f"{title(who)}  {handle(who)}\n{source} · {_fate(line, is_open, is_author)}"
     if line.out_of_reach and is_author:
         text += f"\n_You may not run {', '.join(map(handle, line.out_of_reach))} in this team._"
@@ -60,10 +58,14 @@ def _fate(line: Line, is_open: bool, is_author: bool) -> str:
         case TriggerState.BLOCKED:
             cause = "you may not run it" if trigger.cause == Cause.NO_ACCESS and is_author else cause
             return f":no_entry_sign: will not start: {cause}" + (f". {escape(line.problem)}" if line.problem else "")
+        case TriggerState.HELD if line.watches and line.is_moot:
+            return f"does not apply while {handle(line.watches)} is unticked"
         case TriggerState.HELD | TriggerState.SCHEDULED if line.watches:
             return f"the assignee steps in if {handle(line.watches)} is silent for {duration(line.fallback_seconds)}"
         case TriggerState.HELD:
-            return OUTLOOKS[line.outlook] if is_open else "waits for its author to press Start"
+            return OUTLOOKS[line.outlook] if is_open else "waits in its author's preview"
+        case TriggerState.UNTICKED if trigger.is_offer:
+            return "tick it if you meant this one" if is_open else "was not ticked, so did not run"
         case TriggerState.UNTICKED:
             return "unticked: will not run" if is_open else "unticked: did not run"
         case TriggerState.PAUSED:

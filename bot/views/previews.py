@@ -14,8 +14,8 @@ from core.states import PreviewState, Rule, TriggerState
 
 CLOSED = {
     PreviewState.STARTED: "*Who runs* for {comment}",
-    PreviewState.CANCELLED: "*Cancelled.* Nothing runs for {comment}.",
-    PreviewState.EXPIRED: "*Expired.* Nothing runs for {comment}.",
+    PreviewState.CANCELLED: "*Cancelled.* This preview starts nothing for {comment}.",
+    PreviewState.EXPIRED: "*Expired.* This preview starts nothing for {comment}.",
 }
 RULES = {
     Rule.NOTE: "It is a note or a command, so it wakes nobody and agents do not read it.",
@@ -33,11 +33,17 @@ RULES = {
 }
 
 
-def posted(preview: Preview, rows: list[Line], url: str, seconds: float, asks: bool, merge: Merge) -> View:
+def posted(
+    preview: Preview, rows: list[Line], url: str, seconds: float, asks: bool, merge: Merge, comments: int = 1
+) -> View:
     """`asks` is false if its author has turned previews off in this thread."""
-    comment, record = link(url, "your comment"), f"preview:{preview.id}"
+    subject = "assignment" if preview.is_assignment else f"{comments} comments" if comments > 1 else "comment"
+    comment, record = link(url, f"your {subject}"), f"preview:{preview.id}"
     if preview.state != PreviewState.OPEN:
-        heading = CLOSED[preview.state].format(comment=comment)
+        has_run = any(row.run for row in rows)  # with previews off, it held only the suggestions
+        heading = CLOSED[PreviewState.STARTED if has_run else preview.state].format(comment=comment)
+        if preview.is_assignment and preview.state != PreviewState.STARTED:
+            heading = "*Assigned, not started.* The next top-level comment here goes to the assignee."
         blocks = [section(heading), *(lines.row(row, lines.stop_button(row) or _call_off(row, record)) for row in rows)]
         if not asks:
             blocks.append(
@@ -48,7 +54,8 @@ def posted(preview: Preview, rows: list[Line], url: str, seconds: float, asks: b
     if counts_down:
         timing = f"Unless you change something, ticked agents start {duration(seconds)} after this was sent."
     else:
-        timing = ("Beckon saw it late. " if preview.is_late else "") + "Ticked agents start when you press *Start*."
+        timing = "Beckon saw it late. " if preview.is_late else ""
+        timing += "Ticked agents start when you press *Start*."
     buttons = [
         button("Start now" if counts_down else "Start", "preview_start", record, "primary"),
         button("Don't start yet" if preview.is_assignment else "Cancel", "preview_cancel", record),
@@ -105,7 +112,7 @@ def _toggle(row: Line, record: str) -> Json | None:
 
 def _call_off(row: Line, record: str) -> Json | None:
     is_scheduled = row.trigger.state == TriggerState.SCHEDULED
-    return button("☑ Ticked", "preview_toggle_fallback", f"{record}:0") if is_scheduled else None
+    return button("Call off", "preview_toggle_fallback", f"{record}:0") if is_scheduled else None
 
 
 def _merge_choice(record: str, merge: Merge) -> Json:
