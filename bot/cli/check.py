@@ -23,7 +23,7 @@ def report() -> None:
     print_table(("Runtime", "Kind", "Runs", "Access"), runtimes)
     print_table(("Agent", "Runtime", "Owner", "Access"), agents)
     print_table(("Team", "Leader", "Members"), teams)
-    print(f"{path} is valid.")
+    print(f"{path} is valid." if runtimes else f"{path} is valid, but it has no runtime, so no agent can run.")
 
 
 def _what(runtime: ModelConfig | AcpConfig | RemoteConfig) -> str:

@@ -36,7 +36,10 @@ def _choose(settings: Settings, model: ModelConfig | None, rehearsal: bool) -> t
         file = config_file.read(path)
     except SetupError as error:
         raise SetupError(f"{error}\nFor a demo without this file, add --rehearsal.") from None
-    return assemble(file), f"The agents of {path} are real, and use the keys and folders that it names."
+    cast = assemble(file)
+    if not cast.real:
+        return cast, f"{path} has no agent that runs on this computer, so the agents only rehearse, with no AI."
+    return cast, f"The agents of {path} are real, and use the keys and folders that it names."
 
 
 def _keep_slack_local() -> None:

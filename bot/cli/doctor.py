@@ -46,7 +46,10 @@ async def _examine(settings: Settings) -> AsyncIterator[Finding]:
     config = Config()
     try:
         config = config_file.read(settings.config_path)
-        yield fine("configuration", f"{settings.config_path} is valid")
+        if config.runtimes:
+            yield fine("configuration", f"{settings.config_path} is valid")
+        else:
+            yield fault("configuration", f"No agent can run. Add a [runtimes.NAME] table to {settings.config_path}")
     except SetupError as error:
         yield fault("configuration", error)
     for finding in [*_agents(config), *_environment(settings)]:

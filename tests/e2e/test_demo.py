@@ -6,6 +6,7 @@ from playwright.async_api import expect
 from bot.demo.cast import FALLBACK_SECONDS, GUEST, assemble
 from bot.demo.rehearsal import Rehearsal
 from bot.demo.stage import Stage
+from core.model import Trigger
 from tests.support.browser import PHONE, browser, open_page  # noqa: F401
 from tests.support.company import Clock
 
@@ -30,13 +31,19 @@ async def chat(stage, open_page):  # noqa: F811
 
 async def try_step(chat, title, pane=None):
     """Presses the step's button, which shows only while it is the next to do, and sends what that has typed."""
+    pane = pane or chat.channel
     await expect(chat.step(title).get_by_role("img", name="To do")).to_be_visible()
     await chat.step(title).get_by_role("button", name="Try it").click()
-    await (pane or chat.channel).get_by_role("button", name="Send message").click()
+    box = pane.get_by_role("textbox")
+    await expect(box).not_to_be_empty()
+    sample = await box.input_value()
+    await pane.get_by_role("button", name="Send message").click()
+    await expect(chat.message(sample.removeprefix("/note "), pane)).to_be_visible()
 
 
 async def press(pane, name):
-    await pane.get_by_role("button", name=name, exact=True).last.click()
+    """In the newest message, once that has such a button."""
+    await pane.get_by_role("article").last.get_by_role("button", name=name, exact=True).first.click()
 
 
 async def is_done(chat, title):
@@ -62,7 +69,7 @@ async def test_every_step_of_the_checklist_can_be_done_as_its_hint_says(chat, st
     await try_step(chat, "Merge comments")
     await expect(channel.get_by_role("article").filter(has_text="coupons can expire")).to_have_count(2)
     await stage.sandbox.settled()
-    await press(channel, "Start now")
+    await channel.get_by_role("button", name="Start now").last.click()
 
     await try_step(chat, "Queue for an offline runtime")
     await press(channel, "Start now")
@@ -86,11 +93,19 @@ async def test_every_step_of_the_checklist_can_be_done_as_its_hint_says(chat, st
     await expect(chat.message("the work that you delegated to coder is done", thread)).to_be_visible()
 
     await try_step(chat, "Leave a note")
-    await expect(chat.message("was right about the retries")).to_be_visible()
 
     await try_step(chat, "Be refused")
     await expect(chat.message("you may not run it")).to_contain_text("Only visible to you")
     await expect(chat.page.get_by_role("region", name="Things to try")).to_contain_text("9 of 9")
+
+
+async def test_a_handle_that_a_rehearsal_agent_quotes_starts_nobody(chat, stage):
+    await chat.say("@reviewer @coder ` @planner|@tester")
+    await press(chat.channel, "☑ Ticked")
+    await press(chat.channel, "Start")
+    await is_done(chat, "Mention an agent")
+    triggers = await stage.beckon.store.run(lambda tx: tx.all(Trigger))
+    assert len({each.comment_id for each in triggers}) == 1
 
 
 async def test_markup_in_a_message_and_in_its_answer_stays_text_on_a_phone(stage, open_page):  # noqa: F811
@@ -107,7 +122,6 @@ async def test_each_person_is_offered_only_the_agents_that_they_may_run(chat):
     await chat.composer.fill("@a")
     await expect(offered).to_be_visible()
     await chat.act_as(GUEST)
-    await chat.composer.fill("@ad")
     await chat.composer.fill("@a")
     await expect(chat.page.get_by_role("listbox").get_by_role("option", name="Ada").first).to_be_visible()
     await expect(offered).to_have_count(0)

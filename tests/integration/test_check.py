@@ -38,6 +38,11 @@ async def test_a_bad_file_gives_place_cause_and_mend(computer):
     assert 'line 7: [agents.reviewer] runtime: there is no runtime "locl". Did you mean "local"?' in finished.err
 
 
+async def test_an_empty_file_is_said_to_run_nothing(computer):
+    computer.write("")
+    assert "no agent can run" in (await computer.run("check")).out
+
+
 async def test_a_missing_file_points_to_init(computer):
     finished = await computer.run("check")
     assert finished.code == 1

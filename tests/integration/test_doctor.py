@@ -90,5 +90,6 @@ async def test_swapped_tokens_and_a_file_that_is_no_database_are_explained(compu
     computer.write("", SLACK_BOT_TOKEN="xapp-1", SLACK_APP_TOKEN="xoxb-1", BECKON_DATABASE_URL="sqlite:///notes.txt")
     (computer.folder / "notes.txt").write_text("Not a database. " * 100)
     _, faults = await doctor(computer)
+    assert "No agent can run" in faults["configuration"]
     assert "swapped" in faults["bot token"]
     assert "not a database" in faults["database"]
