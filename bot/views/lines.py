@@ -23,8 +23,15 @@ OUTLOOKS = {
     Outlook.FOLLOWS: "follows its current run",
     Outlook.OFFLINE: "waits for its runtime, which is offline",
 }
+# An ephemeral stays as it was sent, so a run is told of in the past tense.
+QUEUED = {
+    Outlook.STARTS: "started",
+    Outlook.JOINS: "joined its waiting run",
+    Outlook.FOLLOWS: "queued behind its current run",
+    Outlook.OFFLINE: "queued for its runtime, which was offline",
+}
 RUNS = {
-    RunState.RUNNING: "is running",
+    RunState.RUNNING: "started",
     RunState.COMPLETE: "ran",
     RunState.FAILED: "ran, and failed",
     RunState.STOPPED: "was stopped",
@@ -75,6 +82,6 @@ def _fate(line: Line, is_open: bool, is_author: bool) -> str:
         case TriggerState.EXPIRED:
             return "did not run: nobody pressed Start within 24 hours"
     assert line.run
-    doing = RUNS.get(line.run.state) or ("is starting" if line.outlook == Outlook.STARTS else OUTLOOKS[line.outlook])
+    doing = RUNS.get(line.run.state) or QUEUED[line.outlook]
     merged = f", merged with {count(line.merged, 'other comment')}" if line.merged else ""
     return f"{doing} (run {line.run.id}{merged})"

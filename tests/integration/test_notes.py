@@ -1,0 +1,45 @@
+from tests.support.rows import answered, assign
+
+
+async def test_a_typed_note_wakes_nobody_and_agents_never_read_it(company, channel):
+    thread = await answered(company, channel)
+    await thread.say("!Note @coder first secret")
+    await thread.say(" /note second secret")
+    assert thread.private() == []
+
+    await thread.ask(" /notes are in the wiki")
+    assert company.running() == ["reviewer"]
+    assert "secret" not in company.call("reviewer").prompt
+
+
+async def test_the_note_command_posts_under_its_authors_name_and_wakes_nobody(company, channel):
+    await assign(channel, "coder")
+    await channel.command("/note @reviewer a secret", by=company.bob)
+    await company.wait(15)
+    assert "*Bob* added a note" in channel.notices()[-1]
+    assert "@reviewer a secret" in channel.notices()[-1]
+
+    await channel.ask("what is new?")
+    assert company.running() == ["coder"]
+    assert "secret" not in company.call("coder").prompt
+
+
+async def test_only_its_author_can_delete_a_note(company, channel):
+    await channel.command("/note oops")
+    note = dict(channel.seen()[-1])
+    await channel.click("comment_delete", by=company.bob)
+    assert len(channel.notices()) == 1
+
+    await company.click(note, "comment_delete")
+    assert (channel.notices(), company.direct().seen()) == ([], [])
+
+
+async def test_an_empty_note_gets_the_usage(channel):
+    assert "/note TEXT" in await channel.command("/note")
+    assert channel.notices() == []
+
+
+async def test_a_note_where_the_app_is_not_is_handed_back(company):
+    reply = await company.add_channel("CELSE", "else", with_app=False).command("/note keep this")
+    assert "/invite" in reply
+    assert "keep this" in reply
