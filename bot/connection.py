@@ -18,6 +18,12 @@ CONNECT_SECONDS = 15
 log = logging.getLogger(__name__)
 
 
+class _Handler(AsyncSocketModeHandler):
+    async def handle(self, client: Any, req: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # the socket closed before the ack, so Slack sends the event again
+            await super().handle(client, req)
+
+
 class Connection:
     def __init__(self, app: AsyncApp, opener: Slack, *, is_alone: bool, on_open: Callable[[], Awaitable[None]]) -> None:
         """`opener` holds the app-level token. `is_alone` is false if there may be replicas, each with a socket."""
@@ -77,9 +83,7 @@ class Connection:
         await self._opener.pacer.turn("apps.connections.open", 0)
         url = (await self._opener.call("apps.connections.open"))["url"]
         client = self._opener.client
-        self._handler = AsyncSocketModeHandler(
-            self._app, client.token, web_client=client, ping_interval=self.ping_seconds
-        )
+        self._handler = _Handler(self._app, client.token, web_client=client, ping_interval=self.ping_seconds)
         self._handler.client.wss_uri = url
         self._handler.client.message_listeners.append(self._on_frame)
         await self._handler.connect_async()  # type: ignore[no-untyped-call]

@@ -1,6 +1,7 @@
 """What BECKON_HTTP serves: health, metrics, remote runtimes, and events where there is no socket."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
@@ -16,6 +17,8 @@ from core.runtimes import gateway
 from core.store import Store, StoreUnavailable
 
 DATABASE_SECONDS = 3
+TIMESTAMP = re.compile("[0-9]{1,12}")
+NOT_SLACK = "This is not a request from Slack"
 
 
 def application(
@@ -38,10 +41,13 @@ def application(
 
     async def event(request: web.Request) -> web.Response:
         assert events
+        if not TIMESTAMP.fullmatch(request.headers.get("X-Slack-Request-Timestamp", "")):  # Bolt would overflow
+            raise web.HTTPUnauthorized(text=NOT_SLACK)
         try:
-            return await to_aiohttp_response(await events.async_dispatch(await to_bolt_request(request)))
-        except (ValueError, TypeError, AttributeError):  # Bolt parses the body before it checks the signature
-            raise web.HTTPBadRequest(text="This is not a request from Slack") from None
+            parsed = await to_bolt_request(request)
+        except (ValueError, TypeError, AttributeError, LookupError, RecursionError):  # it parses before it verifies
+            raise web.HTTPBadRequest(text=NOT_SLACK) from None
+        return await to_aiohttp_response(await events.async_dispatch(parsed))
 
     app = web.Application(client_max_size=limits.HTTP_REQUEST_BYTES)
     app.add_routes([web.get("/healthz", health), web.get("/metrics", figures), *gateway.routes(desk, desk.identify)])

@@ -116,6 +116,7 @@ async def test_an_event_dropped_while_the_socket_is_open_is_found_by_the_next_ro
 
 
 async def test_rounds_come_by_themselves(company, channel):
+    await channel.say("good morning")
     await company.restart(workspace={"catch_up_seconds": 1})
     company.sandbox.faults.drop_event()
     await channel.say("@coder dropped")

@@ -1,0 +1,77 @@
+import os
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from core.errors import SetupError
+from core.store import database, tables
+from tests.support.company import Company
+from tests.support.outages import replica
+from tests.support.postgres import free_port
+
+INDEXES = {
+    "sqlite": "SELECT sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL",
+    "postgresql": "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' AND tablename != 'alembic_version'",
+}
+COUNTED = {
+    "sqlite": "SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%'",
+    "postgresql": "SELECT sequencename FROM pg_sequences",
+}
+
+
+@pytest.fixture
+def engine(database_url):
+    engine = database.connect(database_url)
+    database.migrate(engine)
+    yield engine
+    engine.dispose()
+
+
+def test_the_migrations_give_exactly_the_schema_of_the_tables(engine):
+    def beyond_alembic():
+        """It compares neither the conditions of partial indexes nor which ids are counted."""
+        queries = (INDEXES[engine.dialect.name], COUNTED[engine.dialect.name])
+        return {row for query in queries for row in connection.scalars(sa.text(query))}
+
+    with engine.begin() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        migrated = beyond_alembic()
+        tables.metadata.drop_all(connection)
+        tables.metadata.create_all(connection)
+        assert migrated == beyond_alembic()
+
+
+def test_a_database_from_a_newer_release_is_refused(engine):
+    with engine.begin() as connection:
+        connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(SetupError, match="made by a newer Beckon"):
+        database.migrate(engine)
+
+
+async def test_a_second_bot_on_one_sqlite_file_is_refused_and_the_first_goes_on(tmp_path):
+    async with Company(f"sqlite:///{tmp_path}/beckon.db") as company:
+        (tmp_path / "alias.db").symlink_to(tmp_path / "beckon.db")
+        for name in ("beckon.db", "alias.db"):
+            with pytest.raises(SetupError, match=rf"Another Beckon \(process {os.getpid()}\) is already using"):
+                await replica(company, BECKON_DATABASE_URL=f"sqlite:///{tmp_path}/{name}").__aenter__()
+        await company.channel.ask("@reviewer hello")
+        assert company.running() == ["reviewer"]
+
+
+@pytest.mark.parametrize(
+    ("url", "complaint"),
+    [
+        ("beckon.db", "not a database URL"),
+        ("mysql://127.0.0.1/beckon", "not mysql"),
+        ("sqlite://", "names no file"),
+        ("sqlite:///{folder}/missing/beckon.db", "cannot be made"),
+        ("sqlite:///{folder}/notes.txt", "file is not a database"),
+        ("postgresql://ada:hunter2@127.0.0.1:{port}/beckon", r"ada:\*\*\*@127.0.0.1:\d+/beckon cannot be opened"),
+    ],
+)
+def test_a_database_that_cannot_be_opened_is_explained(tmp_path, url, complaint):
+    (tmp_path / "notes.txt").write_text("These are notes, and no database. " * 50)
+    with pytest.raises(SetupError, match=complaint):
+        database.migrate(database.connect(url.format(folder=tmp_path, port=free_port())))
