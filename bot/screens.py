@@ -48,7 +48,7 @@ class Screens:
 
     def update(self, view: Json, action_ts: str, render: Render) -> None:
         """`view` is the modal as the action found it. Its hash makes Slack refuse an update that comes too late."""
-        modal = self._modals[view["id"]] = self._modals.pop(view["id"], None) or _Modal()
+        modal = self._modals[view["id"]] = self._modals.pop(view["id"], _Modal())
         if len(self._modals) > MODALS_REMEMBERED:
             del self._modals[next(iter(self._modals))]
 

@@ -24,13 +24,13 @@ class Profile:
 
 
 def save(tx: Tx, member_id: str, id: int | None, profile: Profile, runtime: str | None) -> Colleague:
-    """Without an id it makes a new agent, which only its maker may run."""
+    """Without an id it makes a new agent, which only its maker may run. Without a runtime, it keeps its own."""
     agent = described(tx, member_id, id, profile)
     if agent.is_team:
         raise Refusal(Notice.GONE)
     if runtime and runtime not in [each.id for each in runtimes_for(tx, agent.owner)]:
         raise bad_field("runtime", "The agent's owner may not use that runtime. Pick another")
-    return colleagues.save(tx, replace(agent, runtime=runtime), by=member_id)
+    return colleagues.save(tx, replace(agent, runtime=runtime or agent.runtime), by=member_id)
 
 
 def share(tx: Tx, member_id: str, id: int, to: Access) -> Colleague:

@@ -87,7 +87,7 @@ def close(tx: Tx, channel: str) -> None:
 def deleted(tx: Tx, channel: str) -> None:
     close(tx, channel)
     if issue := tx.find(Issue, channel=channel):
-        retention.erase_issue(tx, issue)
+        retention.erase_issue(tx, tx.change(issue, name="", topic="", purpose="", status=""))
 
 
 def renumber(tx: Tx, old: str, new: str) -> None:

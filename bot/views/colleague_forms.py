@@ -40,7 +40,7 @@ def access(agent: Colleague) -> Json:
     listed = list(agent.access) if isinstance(agent.access, tuple) else []
     level = "listed" if listed else str(agent.access or "owner")
     blocks = [
-        section(f"{title(agent)}  {handle(agent)}\nWhoever runs it uses its runtime, and all that this can reach."),
+        section(f"{title(agent)}  {handle(agent)}\nWhoever may run it can use its runtime through it."),
         forms.field("access", "Who may run it", forms.choice(ACCESS, level, "radio_buttons")),
         forms.field("people", "People", forms.persons(listed), "Guests can be listed too.", optional=True),
     ]
@@ -58,7 +58,10 @@ def team(team: Colleague, roster: Roster, seats: list[Seat], names: dict[str, st
     blocks = [
         *_profile(team, "delivery"),
         forms.field(
-            "leader", "Leader", forms.search("Pick an agent", leader and forms.colleague_option(leader)), leader_hint
+            "leader",
+            "Leader",
+            forms.search("Pick an agent", forms.colleague_option(leader) if leader else None),
+            leader_hint,
         ),
         forms.field("agents", "Agents", forms.search_many("Pick agents", agents), optional=True, live=True),
         forms.field("people", "People", forms.persons(people), optional=True, live=True),

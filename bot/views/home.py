@@ -21,7 +21,7 @@ KINDS = {"model": "model API", "acp": "coding agent", "remote": "another compute
 
 
 def home(seen: Overview, me: Identity, *, knows_channels: bool) -> Json:
-    intro = "Mention an agent's `@handle` in a channel that Beckon is in, or write to one in the *Messages* tab."
+    intro = "Mention an agent's `@handle` in a channel that Beckon is in, or send Beckon a direct message."
     blocks = [section(intro, button("Refresh", "home_refresh", "now"))]
     if not knows_channels:
         blocks.append(section(":warning: Slack did not say which channels you are in, so their runs are left out."))
@@ -116,7 +116,7 @@ def _runtime(runtime: Runtime) -> Json:
 
 
 def _preview_mode(seen: Overview) -> Json:
-    options = [forms.option("default", "As each channel has it"), *(forms.option(*each) for each in MODES.items())]
+    options = [forms.option("default", "Follow each channel"), *(forms.option(*each) for each in MODES.items())]
     mode = seen.member.preview or "default"
     default = MODES[seen.default_preview].lower()
     text = f"*Your previews*\nWhat happens when your message asks an agent. The workspace's default: {default}."

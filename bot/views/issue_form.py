@@ -22,14 +22,14 @@ def form(issue: Issue, assignee: Colleague | None, defaults: WorkspaceConfig) ->
         "merge": issue.merge or "default",
         "fallback": "" if issue.fallback_seconds is None else f"{issue.fallback_seconds:g}",
     }
-    picker = forms.search("Pick an agent or team", assignee and forms.colleague_option(assignee))
+    picker = forms.search("Pick an agent or team", forms.colleague_option(assignee) if assignee else None)
     previews = [forms.option("default", f"Workspace default: {MODES[defaults.preview].lower()}")]
     previews += [forms.option(*each) for each in MODES.items()]
     merges = [forms.option("default", f"Workspace default: {MERGES[defaults.merge].partition(':')[0].lower()}")]
     merges += [forms.option(*each) for each in MERGES.items()]
     fallback_hint = (
         "The assignee steps in when another agent leaves a reply unanswered this long. "
-        f"0 is never. Empty is the workspace's {defaults.fallback_seconds:g}."
+        f"0 turns that off. Leave it empty for the workspace's default, {defaults.fallback_seconds:g}."
     )
     place = "your messages with Beckon" if issue.dm_with else f"*#{escape(issue.name)}*"
     blocks = [

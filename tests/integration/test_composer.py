@@ -76,7 +76,8 @@ async def test_a_picked_agent_does_not_turn_a_note_into_a_request(company, threa
 async def test_a_near_miss_is_unticked_until_the_handle_is_complete(company, thread, ada):
     await ada.shortcut("reply_with_preview", thread.root)
     await ada.press("comment", "@reviewe")
-    assert "unticked" in ada.modal
+    assert "Suggested" in ada.modal
+    assert ada.ticked == []
     await ada.press("comment", "@reviewer")
     await ada.submit()
     assert company.running() == ["reviewer"]

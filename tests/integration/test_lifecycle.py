@@ -83,7 +83,7 @@ async def test_a_message_that_overtakes_the_news_of_a_new_id_reaches_the_assigne
     moved = Channel(company, "CNEW")
     await moved.say("anyone?")
     late = {"type": "channel_id_changed", "old_channel_id": channel.id, "new_channel_id": "CNEW"}
-    company.sandbox.workspace.emit("channel_id_changed", late)
+    company.sandbox.workspace.emit("channel_id_changed", late | {"event_ts": company.sandbox.workspace.new_ts()})
     await company.settle()
     await company.wait(15)
     assert len(company.calls("coder")) == 1
@@ -120,6 +120,8 @@ async def test_a_deactivated_persons_agent_stops_until_an_admin_takes_it_over(co
     assert ada.buttons == []
 
     await admin.details("scribe")
+    await admin.press("colleague_edit")
+    await admin.submit(name="Scribe")
     await admin.press("colleague_take_over")
     assert "by <@UADMIN> · Owner: <@UADMIN> · Access: the whole workspace" in admin.modal
     await channel.ask("@scribe once more")

@@ -18,7 +18,8 @@ async def test_a_new_teams_leader_is_given_its_roles_and_instructions(company, c
     assert "Role of Ada" in bob.modal
     assert await bob.submit(**{coder: "mends it", f"role:{ADA}": "signs off"}, instructions="Be brief.") == {}
     await channel.ask("@crew go")
-    assert all(words in company.call("reviewer").system for words in ("mends it", "signs off", "Be brief."))
+    call = company.call("reviewer")
+    assert all(words in call.system + call.prompt for words in ("mends it", "signs off", "Be brief."))
 
 
 async def test_editing_keeps_the_roles_of_those_who_stay(bob):

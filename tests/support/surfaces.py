@@ -22,6 +22,11 @@ class Screen:
     def buttons(self):
         return list(buttons(self.person.modal).values())
 
+    @property
+    def ticked(self):
+        entries = (entry for block in self.person.modal["state"]["values"].values() for entry in block.items())
+        return [name for name, entry in entries if entry["type"] == "checkboxes" and entry["selected_options"]]
+
     def entered(self, name):
         return self.person.modal["state"]["values"][name][name]
 
