@@ -6,8 +6,14 @@ from dataclasses import dataclass
 
 from markdown_it import MarkdownIt
 
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-_NOT_PROSE = {"blockquote_open", "blockquote_close", "link_open", "link_close"}
+# The parser takes quadratic time over some quotes, so they are taken out before it sees them.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("blockquote")
+_QUOTE = re.compile(
+    r"^(?:[ \t]|[-+*][ \t]|\d{1,9}[.)][ \t])*+>.*"
+    r"(?:(?<=[^>\s])\n(?![ \t]*+(?:$|[-+*#][ \t#]|\d{1,9}[.)][ \t]|```|~~~|\|)).+)*+",  # it runs on without its >
+    re.MULTILINE,
+)
+_NOT_PROSE = {"link_open", "link_close"}
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _CODE_SPAN = re.compile(r"(`[^`\n]*`)")
 _FENCE = re.compile(r"((?:[ \t>]|(?:[-+*]|\d{1,9}[.)])[ \t]){0,20}+)(`{3,40}(?!.*`)|~{3,40})(.*)")
@@ -26,7 +32,7 @@ class _Frame:
 def prose(markdown: str) -> list[str]:
     """The text outside code, quotes and links. It can take seconds, so it is not for use in a transaction."""
     pieces, depth = [], 0
-    for block in _PARSER.parse(markdown) if "@" in markdown else ():
+    for block in _PARSER.parse(_QUOTE.sub("", re.sub(r"\r\n?", "\n", markdown))) if "@" in markdown else ():
         for token in (block, *(block.children or ())):
             depth += token.nesting if token.type in _NOT_PROSE else 0
             if token.type == "text" and not depth:
