@@ -9,6 +9,7 @@ from functools import partial
 from typing import Self
 
 from slack_bolt.async_app import AsyncApp
+from slack_bolt.authorization import AuthorizeResult
 
 from bot import files, http
 from bot.catch_up import CatchUp
@@ -35,6 +36,8 @@ from core.timers import Timers
 Loop = Callable[[], Awaitable[None]]
 FLUSH_SECONDS = 5
 log = logging.getLogger(__name__)
+# At each start Bolt warns that it does not use a `token` of its own, which is as intended.
+logging.getLogger("slack_bolt.AsyncApp").addFilter(lambda record: "`token`" not in str(record.msg))
 
 
 class Beckon:
@@ -95,12 +98,24 @@ class Beckon:
         return not self.connection or await self.connection.is_up()
 
     def _bolt(self) -> AsyncApp:
+        async def authorize() -> AuthorizeResult:
+            """Bolt's own would ask Slack who we are again, and lose the click if that failed."""
+            me = self.slack.identity
+            return AuthorizeResult(
+                enterprise_id=me.enterprise_id,
+                team_id=me.team_id,
+                bot_user_id=me.user_id,
+                bot_id=me.bot_id,
+                bot_token=self.settings.bot_token,
+            )
+
         services = Services(self.store, self.slack, self.directory, self.screens)
         app = AsyncApp(
             name="beckon",
             client=self.slack.client,
             signing_secret=self.settings.signing_secret or "unused",
-            before_authorize=events.middleware(services),  # authorising calls Slack, which an ack cannot wait for
+            before_authorize=events.middleware(services),
+            authorize=authorize,
         )
         # The first listener that matches wins, and a button in Home or a modal is answered there.
         for listeners in (commands, composer, who_runs, home, colleague_modals, issue, direct, pickers, buttons):

@@ -77,3 +77,8 @@ async def test_rights_are_checked_again_on_saving(company, channel, ada):
     assert "Only full members" in (await ada.submit(assignee=None, status="done"))["assignee"]
     await company.sandbox.admin.remove(channel.id, ADA)
     assert "not in this channel" in (await ada.submit())["assignee"]
+
+
+async def test_the_first_command_after_a_start_needs_no_second_look_at_the_token(company, channel):
+    company.sandbox.faults.drop_connection("auth.test")
+    assert "*Status:* open" in await facts(channel)
