@@ -166,7 +166,7 @@ async def test_a_preview_expires_after_24_hours_with_no_run(company, channel):
     await company.wait(86_400)
     await channel.click("preview_start")
     assert company.calls() == []
-    assert "*Expired.*" in channel.private()[0]
+    assert "*Expired.*" in channel.private()[-1]
 
 
 async def test_a_comment_first_seen_over_ten_minutes_late_needs_start_even_with_previews_off(company, channel):
@@ -178,7 +178,7 @@ async def test_a_comment_first_seen_over_ten_minutes_late_needs_start_even_with_
     await company.start()
     await company.wait(60)
     assert company.calls() == []
-    assert "saw it late" in channel.private()[0]
+    assert "saw it late" in channel.private()[-1]
 
 
 async def test_why_brings_back_a_preview_that_has_vanished(company, channel):
