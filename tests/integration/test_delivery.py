@@ -201,7 +201,7 @@ async def test_a_comment_posted_for_a_member_is_posted_and_routed_once(company, 
     faults.chances.drop_echo = 1
     await channel.command("/beckon ask @reviewer is this safe?")
     faults.drop_connection(POST, after=True)
-    await channel.click("draft_send")
+    await channel.click("preview_start")
     assert len(channel.notices()) == 1
     assert len(company.calls("reviewer")) == 1
 
