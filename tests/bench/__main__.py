@@ -52,14 +52,15 @@ async def _beside_the_floor(stages):
     async with AsyncExitStack() as stack:
         floor, *others = [await stack.enter_async_context(stage) for stage in (Stage(FLOOR), *stages.values())]
         [floor_ms], *latencies = await measures.latencies(floor, others)
-        print(f"floor: event to preview {floor_ms:.1f} ms")
+        print(f"floor: event to preview {floor_ms:.1f} ms; {floor.megabytes():.0f} MB")
         for name, steps in zip(stages, latencies, strict=True):
             for step, ms in zip(STEPS, steps, strict=True):
                 print(f"{name}: {step} {ms:.1f} ms ({ms / floor_ms:.1f} times the floor)", flush=True)
-        rates = await measures.throughputs([floor, *others])
-        for name, (acked, previewed) in zip(["floor", *stages], rates, strict=True):
-            print(f"{name}: {acked:.0f} events/s ({acked / rates[0][0]:.2f} of the floor); {previewed:.0f} previews/s")
-        print(f"floor: {floor.megabytes():.0f} MB")
+        for name, stage in stages.items():
+            (lowest, _), (acked, previewed) = await measures.throughputs(floor, stage)
+            print(f"{name}: {acked:.0f} events/s ({acked / lowest:.2f} of the floor's {lowest:.0f})", end="")
+            print(f"; {previewed:.0f} a second with the previews delivered", flush=True)
+            await stage.__aexit__()  # or its reminders would disturb the next
 
 
 PARTS = {part.__name__: part for part in (sqlite, postgresql, load, limits, rest)}

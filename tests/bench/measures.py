@@ -46,8 +46,8 @@ async def latencies(floor, stages, samples=100):
     return [[statistics.median(step) for step in zip(*runs, strict=True)] for runs in zip(*rounds[10:], strict=True)]
 
 
-async def throughputs(stages):
-    """Events acked a second, and previews delivered a second: medians of three rounds of 3,000 mentions."""
+async def throughputs(*stages):
+    """Events acked a second, and previews delivered a second: medians of three rounds of 1,500 mentions."""
     for stage in stages:
         await _flood(stage, [(person, stage.channels[0]) for person in stage.people], "Good morning.")
         await stage.rest()
@@ -56,7 +56,7 @@ async def throughputs(stages):
 
 
 async def _mentions(stage, agent):
-    authors = list(itertools.product(stage.people, stage.channels))
+    authors = list(itertools.product(stage.people[:50], stage.channels))
     previews, began = stage.calls["chat.postEphemeral"] + len(authors), time.perf_counter()
     await _flood(stage, authors, f"@{agent} is this safe?")
     acked = time.perf_counter()
