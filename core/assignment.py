@@ -33,8 +33,8 @@ def assign_to_member(tx: Tx, member_id: str, channel: str, assignee: str, note: 
 
 def unassign(tx: Tx, member_id: str, channel: str) -> None:
     member, issue = _change(tx, member_id, channel)
-    tx.change(issue, assignee_id=None, assignee_member=None)
-    outbox.say(tx, Notice.UNASSIGNED, issue.id, name=member.name)
+    if tx.change(issue, assignee_id=None, assignee_member=None) != issue:
+        outbox.say(tx, Notice.UNASSIGNED, issue.id, name=member.name)
 
 
 def set_status(tx: Tx, member_id: str, channel: str, status: str) -> None:

@@ -64,7 +64,7 @@ def take(tx: Tx, batch: Batch, *, live: bool, whole_threads: Iterable[str] = ())
 
 
 def unknowns(tx: Tx) -> Unknowns:
-    """Routes the pending comments that can be, and returns what the others wait for, and a few new channels."""
+    """Routes the pending comments that can be, and returns what the others wait for, and what prompts will need."""
     wanted = Unknowns()
     waiting = sorted(tx.select(Comment, queries.ALL_PENDING), key=lambda comment: (comment.issue_id, comment.position))
     for comment in {comment.discussion_id: comment for comment in waiting}.values():
@@ -73,7 +73,8 @@ def unknowns(tx: Tx) -> Unknowns:
         wanted.channels.update([] if issue.is_known else [issue.channel])
         wanted.threads.update([] if discussion.is_known else [(issue.channel, discussion.ts)])
     wanted.channels.update(issue.channel for issue in tx.all(Issue, is_known=False)[:CHANNELS_AT_ONCE])
-    wanted.members.update(strangers(tx, (id for comment in waiting for id in dispatch.people_in(comment))))
+    seated = [seat.member_id for each in tx.roster.colleagues for seat in each.seats if seat.member_id]
+    wanted.members.update(strangers(tx, [*seated, *(id for each in waiting for id in dispatch.people_in(each))]))
     return wanted
 
 
@@ -108,7 +109,7 @@ def _attempt(tx: Tx, step: Callable[[], None], complaint: str, *, is_alone: bool
         step()
         return True
     try:
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             step()
     except Exception as failure:
         if database.may_pass(failure):

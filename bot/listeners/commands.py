@@ -100,8 +100,14 @@ def _assign(tx: Tx, command: Command) -> None:
         raise Refusal(Notice.UNKNOWN_HANDLE, handle=markup.plain(who)[:50])
 
 
-def _unassign(tx: Tx, command: Command) -> None:
+def _unassign(tx: Tx, command: Command) -> View | None:
     assignment.unassign(tx, command.member_id, command.channel)
+    return _unless_announced(tx, command)
+
+
+def _unless_announced(tx: Tx, command: Command) -> View | None:
+    """What changes nothing is not announced, so its author is shown how things stand."""
+    return None if tx.lanes else _issue(tx, command)
 
 
 def _issue(tx: Tx, command: Command) -> View:
@@ -120,7 +126,7 @@ def _status(tx: Tx, command: Command) -> None:
     assignment.set_status(tx, command.member_id, command.channel, markup.plain(command.text))
 
 
-def _set(tx: Tx, command: Command) -> None:
+def _set(tx: Tx, command: Command) -> View | None:
     setting, value = _first_word(fold(command.text))
     if setting == "preview":
         assignment.set_preview(tx, command.member_id, command.channel, choice(PreviewMode, value))
@@ -130,6 +136,7 @@ def _set(tx: Tx, command: Command) -> None:
         assignment.set_fallback(tx, command.member_id, command.channel, seconds(value))
     else:
         raise Misused
+    return _unless_announced(tx, command)
 
 
 def _preview(tx: Tx, command: Command) -> View:

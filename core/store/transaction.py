@@ -1,7 +1,8 @@
 """What a use case works with: records in and out, the time, the settings, and the roster."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
@@ -98,6 +99,17 @@ class Tx:
         self.connection.execute(_lock(Workspace), {"the_id": 1})
         self._records.clear()
         return self.get(Workspace, 1)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """An exception undoes what was done inside, and the transaction can go on."""
+        locked = set(self._locked)
+        try:
+            with self.connection.begin_nested():
+                yield
+        except Exception:
+            self._locked, self._records, self._roster = locked, {}, None
+            raise
 
     def members(self, ids: Iterable[str]) -> list[Member]:
         """Someone who was never looked up counts as an outsider."""

@@ -82,3 +82,9 @@ async def test_assigning_offers_to_keep_the_channels_threads_apart(company, chan
     await channel.click("preview_start")
     await channel.ask("something unrelated")
     assert company.running() == ["coder", "coder"]
+
+
+async def test_a_command_that_changes_nothing_is_not_announced_but_answered(channel):
+    assert "*Assignee:* nobody" in await channel.command("/beckon unassign")
+    assert "*Merge:* issue" in await channel.command("/beckon set merge default")
+    assert channel.notices() == []

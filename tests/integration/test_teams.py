@@ -10,7 +10,6 @@ async def delegate(company, channel):
 
 
 async def test_a_leader_is_given_the_roster_the_roles_and_how_to_delegate(company, channel):
-    await channel.say("hello", by=company.bob)
     await channel.ask("@delivery ship it")
     prompt = company.call("planner").prompt
     for part in ("@coder (agent): implements", "@Bob (person): approves", "Ship.", "delegate the rest"):
