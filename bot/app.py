@@ -117,6 +117,7 @@ class Beckon:
             before_authorize=events.middleware(services),
             authorize=authorize,
         )
+        app.error(_log_fault)
         # The first listener that matches wins, and a button in Home or a modal is answered there.
         for listeners in (commands, composer, who_runs, home, colleague_modals, issue, direct, pickers, buttons):
             listeners.register(app, services)
@@ -179,7 +180,7 @@ async def _keep_running(*loops: Loop) -> None:
                 log.error(
                     "%s starts again after: %s",
                     getattr(loop, "__qualname__", "A loop"),
-                    failure,
+                    failure if is_expected else "a fault in Beckon",
                     exc_info=not is_expected,
                 )
                 await asyncio.sleep(1 if isinstance(failure, StoreUnavailable) else 5)
@@ -187,6 +188,11 @@ async def _keep_running(*loops: Loop) -> None:
     async with asyncio.TaskGroup() as group:
         for loop in loops:
             group.create_task(keep(loop))
+
+
+async def _log_fault(error: Exception) -> None:
+    """Bolt's own handler logs the exception's message, which can quote a comment."""
+    log.error("A listener failed", exc_info=error)
 
 
 async def _cancel(task: asyncio.Task[None]) -> None:

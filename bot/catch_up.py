@@ -84,7 +84,11 @@ class CatchUp:
     async def _channels(self) -> list[Channel]:
         were_open = await self._store.run(lambda tx: tx.all(Issue, is_known=True, is_closed=False))
         pages = self._slack.pages("users.conversations", "channels", RANK, types="public_channel,private_channel,im")
-        listed = [directory.channel(raw) async for page in pages for raw in page]
+        try:
+            listed = [directory.channel(raw) async for page in pages for raw in page]
+        except Refused as refusal:
+            log.warning("Slack does not list the app's channels (%s), so only the known ones are read", refusal.error)
+            return [channels.as_known(issue) for issue in were_open]
         are_open = {channel.id: channel for channel in listed if channel.is_open}
         for issue in were_open:
             if issue.channel not in are_open:
@@ -125,7 +129,7 @@ class CatchUp:
             await self._store.run(issues.of_channel, gap.channel.id, listed_at)
         context = 2 * limits.CHANNEL_COMMENTS if gap.is_first else 0
         news = [raw for number, raw in enumerate(raws) if number < context or _changed_at(raw) >= gap.start]
-        threads = {raw["ts"] for raw in raws if float(raw.get("latest_reply", 0)) >= gap.replies_from}
+        threads = {raw["ts"] for raw in raws if _answered_at(raw) >= gap.replies_from}
         # A reply that was also sent to the channel is routed with its thread, and may be all that shows of it.
         broadcasts = [raw for raw in news if raw.get("thread_ts", raw["ts"]) != raw["ts"]]
         threads |= {raw["thread_ts"] for raw in broadcasts if float(raw["ts"]) >= gap.start}
@@ -151,6 +155,11 @@ async def _went_well(what: str, reading: Awaitable[None]) -> bool:
         log.warning("%s failed: %s", what, failure if is_slacks else "a fault in Beckon", exc_info=not is_slacks)
         return isinstance(failure, Refused)
     return True
+
+
+def _answered_at(raw: Json) -> float:
+    """A root with replies that does not say when may have had one just now."""
+    return float(raw.get("latest_reply", "inf" if raw.get("reply_count") else 0))
 
 
 def _changed_at(raw: Json) -> float:

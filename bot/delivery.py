@@ -13,6 +13,7 @@ from dataclasses import replace
 from bot import letters, messages, metrics
 from bot.letters import POST, Call
 from bot.slack import Identity, RateLimited, Refused, Slack, Unclear, backoff, bucket
+from bot.views import runs
 from core import receipts
 from core.model import Letter, LetterKind
 from core.notices import Refusal
@@ -84,7 +85,8 @@ class Deliverer:
                     first = await self._store.run(_advance, self._slack.identity, lane, done)
                 done, faults = None, 0 if done else faults
                 if first:
-                    done, pauses = await self._deliver(*first), backoff()
+                    done = await self._deliver(*first)
+                    pauses = backoff() if done else pauses
                 elif lane not in self._refilled:
                     del self._lanes[lane]
                     return
@@ -172,8 +174,12 @@ def _instead(letter: Letter, call: Call, error: str) -> Call | None:
     arguments = call.arguments
     if error in BLOCKS_REFUSED and "blocks" in arguments:
         return replace(call, arguments={name: value for name, value in arguments.items() if name != "blocks"})
-    if letter.kind == LetterKind.STATUS and call.method == "chat.update":  # it is removed, and then posted anew
-        where = {"channel": arguments["channel"], "ts": arguments["ts"]}
+    if letter.kind != LetterKind.STATUS or call.method == POST:
+        return None
+    where = {"channel": arguments["channel"], "ts": arguments["ts"]}
+    if call.method == "chat.delete":  # then it must at least not claim that the agent is working
+        return Call("chat.update", where | vars(runs.OUTDATED_LINE), call.receipt)
+    if call.receipt.shows != "nothing":  # it is removed, and then posted anew
         return Call("chat.delete", where, replace(call.receipt, shows="nothing"))
     return None
 
@@ -233,6 +239,6 @@ def _give_up(tx: Tx, letter: Letter, error: str) -> None:
 def _drop_first(tx: Tx, lane: str) -> None:
     """The last resort, so that a letter that breaks Beckon itself does not block its lane for ever."""
     for letter in tx.select(Letter, queries.FIRST_IN_LANE, lane=lane):
-        log.error("The %s %s is dropped from %s", letter.kind, letter.about, lane)
-        metrics.GIVEN_UP.inc()
+        with contextlib.suppress(Exception), tx.savepoint():
+            _give_up(tx, letter, OUR_FAULT)
         tx.remove(letter)

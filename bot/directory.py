@@ -21,12 +21,13 @@ def member(user: Json, me: Identity) -> Member:
     profile = user.get("profile", {})
     same_company = me.enterprise_id and user.get("enterprise_user", {}).get("enterprise_id") == me.enterprise_id
     is_guest = user.get("is_restricted") or user.get("is_ultra_restricted") or user.get("is_stranger")
-    is_full = bool(user.get("team_id") == me.team_id or same_company) and not is_guest
+    is_at_home = (user.get("team_id") or profile.get("team")) == me.team_id
+    is_full = bool(is_at_home or same_company) and not is_guest
     return Member(
         id=user["id"],
         name=profile.get("display_name") or profile.get("real_name") or user.get("name") or user["id"],
         is_full=is_full,
-        is_admin=is_full and user.get("team_id") == me.team_id and bool(user.get("is_admin") or user.get("is_owner")),
+        is_admin=is_full and is_at_home and bool(user.get("is_admin") or user.get("is_owner")),
         is_active=not user.get("deleted"),
     )
 
@@ -72,8 +73,10 @@ class Directory:
     async def meet(self, *member_ids: str, rank: int = 0) -> None:
         for id in await self._store.run(intake.strangers, member_ids) if member_ids else ():
             try:
-                found = member((await self._slack.insist("users.info", rank, user=id))["user"], self._slack.identity)
-            except Refused:
+                user = (await self._slack.insist("users.info", rank, user=id))["user"]
+                found = member(user | {"id": id}, self._slack.identity)  # a grid may answer with another of their ids
+            except Refused as refusal:
+                log.warning("%s counts as an outsider, because Slack will not say who it is: %s", id, refusal.error)
                 found = Member(id=id, name=id, is_full=False)
             await self._store.run(members.learn, found)
 
@@ -118,13 +121,14 @@ class Directory:
                     "include_all_metadata": True,
                 }
                 raws = (await self._slack.insist("conversations.history", **latest))["messages"]
-        except Refused as refusal:
-            log.warning("The history of %s cannot be read: %s", channel_id, refusal.error)
+        except (Refused, Unclear) as failure:
+            log.warning("The history of %s cannot be read: %s", channel_id, failure)
         await self._store.run(take_roots, found, await self.batch(channel_id, raws, raws), raws)
 
     async def _channel(self, channel_id: str) -> Channel:
         try:
-            return channel((await self._slack.insist("conversations.info", channel=channel_id))["channel"])
+            found = (await self._slack.insist("conversations.info", channel=channel_id))["channel"]
+            return channel(found | {"id": channel_id})
         except Refused as refusal:
             is_there = refusal.error not in ("channel_not_found", "not_in_channel")
             return Channel(channel_id, is_open=is_there)

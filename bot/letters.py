@@ -7,7 +7,7 @@ from bot import messages, sheets
 from bot.slack import UPLOAD, Identity, Json
 from bot.views import comments, notices, runs
 from bot.views.blocks import View
-from core import answers, approvals
+from core import answers
 from core.model import (
     Approval,
     Comment,
@@ -125,9 +125,9 @@ class _Composer:
 
     def approval(self) -> Call:
         approval = self.tx.get(Approval, self.letter.about)
-        run = self.tx.get(Run, approval.run_id)
-        approvers = approvals.approvers(self.tx, run)
-        view = runs.approval(approval, self.tx.roster[run.agent_id], approvers, self._name(approval.decided_by))
+        view = sheets.approval(self.tx, approval)
+        if self.letter.member_id:
+            return self._direct(view)
         return self._update(view, approval.ts) if approval.ts else self._post(view)
 
     def status(self) -> Call | None:
@@ -156,6 +156,9 @@ class _Composer:
             url = sheets.link(self.tx, self.me, self.tx.get(Comment, self.letter.about))
             return notices.everyone(self.letter.details["name"], url)
         assert notice
+        if notice == Notice.ENDED_ELSEWHERE:
+            url = self.me.link(self.channel or "", self.tx.get(Discussion, self.letter.about).ts)
+            return notices.notice(notice, self.letter.details | {"url": url})
         return notices.notice(notice, self.letter.details)
 
     def _name(self, member_id: str | None) -> str | None:

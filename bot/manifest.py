@@ -1,6 +1,7 @@
 """The Slack app's manifest. The packaged file is a link to the one at the top of the repository."""
 
 import json
+from functools import cache
 from importlib.resources import files
 from typing import Any
 from urllib.parse import quote
@@ -8,6 +9,7 @@ from urllib.parse import quote
 import yaml
 
 
+@cache
 def load() -> dict[str, Any]:
     manifest: dict[str, Any] = yaml.safe_load(files("bot").joinpath("manifest.yml").read_text(encoding="utf-8"))
     return manifest

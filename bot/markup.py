@@ -43,7 +43,9 @@ def plain(markup: str, app_id: str = "") -> str:
 
 
 def without_broadcasts(markup: str) -> str:
-    return _TOKEN.sub(lambda token: "@all" if token[1].partition("|")[0] in BROADCASTS else token[0], markup)
+    """They become typed text. @here stays itself, because an @all would notify more people than it."""
+    typed = dict.fromkeys(BROADCASTS, "@all") | {"!here": "@here"}
+    return _TOKEN.sub(lambda token: typed.get(token[1].partition("|")[0], token[0]), markup)
 
 
 def prose(message: Json, app_id: str) -> list[str | Ref]:

@@ -1,10 +1,10 @@
-"""Reads what a preview or an explanation shows, for the outbox and for clicks alike."""
+"""Reads what a preview, an approval or an explanation shows, for the outbox and for clicks alike."""
 
 from bot.slack import Identity
-from bot.views import previews
+from bot.views import previews, runs
 from bot.views.blocks import View
-from core import drafts, outlook
-from core.model import Comment, Discussion, Draft, Issue, Member, Preview, Trigger
+from core import approvals, drafts, outlook
+from core.model import Approval, Comment, Discussion, Draft, Issue, Member, Preview, Run, Trigger
 from core.states import PreviewState
 from core.store import Tx
 
@@ -35,6 +35,12 @@ def draft(tx: Tx, draft: Draft) -> View:
         return previews.sent(outlook.lines(tx, author, tx.all(Trigger, comment_id=draft.comment_id)))
     rule, triggers = drafts.foresee(tx, draft)
     return previews.unposted(draft, rule, outlook.lines(tx, author, triggers))
+
+
+def approval(tx: Tx, approval: Approval) -> View:
+    run = tx.get(Run, approval.run_id)
+    decider = tx.get(Member, approval.decided_by).name if approval.decided_by else None
+    return runs.approval(approval, tx.roster[run.agent_id], approvals.approvers(tx, run), decider)
 
 
 def explanation(tx: Tx, me: Identity, member_id: str, comment: Comment) -> View:

@@ -71,7 +71,8 @@ class Slack:
 
     async def identify(self) -> None:
         me = await self.call("auth.test")
-        self.identity = Identity(me["team_id"], me.get("enterprise_id"), me["user_id"], me["bot_id"], me["url"])
+        url = me.get("url", "https://slack.com/")
+        self.identity = Identity(me["team_id"], me.get("enterprise_id"), me["user_id"], me.get("bot_id", ""), url)
 
     async def call(self, method: str, **arguments: Any) -> Json:
         """One attempt, at once."""
@@ -86,6 +87,8 @@ class Slack:
             if status == 429 or outcome in ("ratelimited", "rate_limited"):
                 self.pacer.objected(bucket(method, arguments), float(response.headers.get("Retry-After", 1)))
                 raise RateLimited from None
+            if status in (404, 405, 501) and method.startswith(READS):  # a proxy or a stand-in that lacks the method
+                raise Refused(outcome) from None
             if status >= 500 or outcome in PASSING | BAD_TOKEN or outcome.startswith("http_"):
                 raise Unclear(outcome) from None
             raise Refused(outcome) from None

@@ -13,7 +13,7 @@ from core.store import Tx
 NO_REPLY = "NO_REPLY"
 PING_AFTER_SECONDS = 120
 DIVIDER = "=== discussion N ==="  # starts the answer to one of several discussions
-_DIVIDER = re.compile(r"^[ \t]*+=++ ?discussion (\d{1,4}) ?=++[ \t\r]*+$", re.IGNORECASE | re.MULTILINE)
+_DIVIDER = re.compile(r"^[ \t]*+=++ ?discussion (\d{1,4}) ?=++[ \t\r]*+$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,11 @@ def read(result: Result) -> list[Section]:
     """Parsing a long answer is slow, so it is done before the transaction."""
     if not result.answer or len(result.answer.text) > limits.ANSWER_CHARS:
         return []
-    pieces = ["0", *_DIVIDER.split(result.answer.text)]
     return [
-        Section(int(number), text.lstrip("\r\n").rstrip(), mentions.read(markdown.prose(text)).names)
-        for number, text in zip(pieces[::2], pieces[1::2], strict=True)
+        Section(
+            int(divider[1]) if divider else 0, text.lstrip("\r\n").rstrip(), mentions.read(markdown.prose(text)).names
+        )
+        for divider, text in markdown.divide(result.answer.text, _DIVIDER)
         if text.strip()
     ]
 

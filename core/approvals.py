@@ -2,7 +2,7 @@
 
 from core import outbox
 from core.config import Approvers
-from core.model import Approval, LetterKind, Member, Run
+from core.model import Approval, Issue, LetterKind, Member, Run
 from core.notices import Notice, Refusal
 from core.runtimes.protocol import ToolRequest, Verdict
 from core.states import ApprovalState, RunState
@@ -26,7 +26,11 @@ def ask(tx: Tx, run: Run, request: ToolRequest) -> Verdict | None:
         detail=request.detail,
         due_at=tx.now + ANSWER_WITHIN_SECONDS,
     )
-    _show(tx, run, tx.add(approval))
+    approval = tx.add(approval)
+    _show(tx, run, approval)
+    for member_id in approvers(tx, run) if tx.get(Issue, run.issue_id).is_private else ():
+        if member_id not in run.requesters:  # they may not be able to see the thread
+            outbox.show(tx, LetterKind.APPROVAL, member_id, run.issue_id, None, about=approval.id)
     return None
 
 

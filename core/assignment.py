@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from core import access, drafts, issues, outbox
+from core import access, drafts, issues, outbox, previews
 from core.config import Merge, PreviewMode
-from core.model import Draft, Issue, Member
+from core.model import Draft, Issue, Member, Preview
 from core.notices import Notice, Refusal
-from core.states import Cause
+from core.states import Cause, PreviewState
 from core.store import Tx
 
 STATUS_CHARS = 40
@@ -19,21 +19,21 @@ def assign(tx: Tx, member_id: str, channel: str, colleague_id: int, markup: str 
     cause = access.obstacle(tx.roster, [member], tx.roster.target(colleague.id))
     if cause in (Cause.NO_ACCESS, Cause.ARCHIVED):
         raise Refusal(Notice.MAY_NOT_ASSIGN, agent=colleague.handle, cause=cause)
-    tx.change(issue, assignee_id=colleague.id, assignee_member=None)
+    _hand_to(tx, issue, colleague.id, None)
     text = f"I have assigned this issue to {colleague.handle}.\n{note}".strip()
     draft = Draft(issue_id=issue.id, member_id=member.id, markup=markup, text=text, assignee_id=colleague.id)
     drafts.send_at_once(tx, draft)
 
 
-def assign_to_member(tx: Tx, member_id: str, channel: str, assignee: str, note: str = "") -> None:
+def assign_to_member(tx: Tx, member_id: str, channel: str, assignee: str, markup: str = "") -> None:
     member, issue = _change(tx, member_id, channel)
-    tx.change(issue, assignee_id=None, assignee_member=assignee)
-    outbox.say(tx, Notice.ASSIGNED_TO_MEMBER, issue.id, name=member.name, assignee=assignee, note=note)
+    _hand_to(tx, issue, None, assignee)
+    outbox.say(tx, Notice.ASSIGNED_TO_MEMBER, issue.id, name=member.name, assignee=assignee, markup=markup)
 
 
 def unassign(tx: Tx, member_id: str, channel: str) -> None:
     member, issue = _change(tx, member_id, channel)
-    if tx.change(issue, assignee_id=None, assignee_member=None) != issue:
+    if _hand_to(tx, issue, None, None) != issue:
         outbox.say(tx, Notice.UNASSIGNED, issue.id, name=member.name)
 
 
@@ -58,6 +58,13 @@ def set_merge(tx: Tx, member_id: str, channel: str, merge: Merge | None) -> None
 def set_fallback(tx: Tx, member_id: str, channel: str, seconds: float | None) -> None:
     shown = None if seconds is None else f"{seconds:g} s" if seconds else "off"
     _set(tx, member_id, channel, "fallback", shown, fallback_seconds=seconds)
+
+
+def _hand_to(tx: Tx, issue: Issue, colleague_id: int | None, member_id: str | None) -> Issue:
+    """An earlier assignment can no longer be started."""
+    for preview in tx.all(Preview, issue_id=issue.id, state=PreviewState.OPEN, is_assignment=True):
+        previews.cancel(tx, preview.member_id, preview.id)
+    return tx.change(issue, assignee_id=colleague_id, assignee_member=member_id)
 
 
 def _set(tx: Tx, member_id: str, channel: str, setting: str, shown: str | None, **change: Any) -> None:

@@ -6,11 +6,11 @@ from typing import Any
 from core import issues, outbox, queue, retention, runs
 from core.model import Comment, Discussion, Issue, Preview, Run, Trigger, Workspace
 from core.notices import Notice
-from core.states import Cause, CommentState, PreviewState, TriggerState
+from core.states import UNRELEASED, Cause, CommentState, PreviewState, TriggerState
 from core.store import Topic, Tx
 
 SAME_JOINING_SECONDS = 30
-UNSTARTED = (TriggerState.HELD, TriggerState.PAUSED, TriggerState.SCHEDULED)
+FACTS = ("name", "topic", "purpose", "is_private", "dm_with")
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,11 @@ def learn(tx: Tx, channel: Channel) -> Issue:
         issue = _reopen(tx, issue, tx.now)
     elif channel.dm_with:  # nobody joins a DM: the app has always been there
         issue = tx.change(issue, since=0)
-    facts = {name: vars(channel)[name] for name in ("name", "topic", "purpose", "is_private", "dm_with")}
-    return tx.change(issue, is_known=True, **facts)
+    return tx.change(issue, is_known=True, **{name: vars(channel)[name] for name in FACTS})
+
+
+def as_known(issue: Issue) -> Channel:
+    return Channel(issue.channel, is_open=not issue.is_closed, **{name: vars(issue)[name] for name in FACTS})
 
 
 def describe(tx: Tx, channel: str, /, **facts: Any) -> None:
@@ -79,7 +82,7 @@ def close(tx: Tx, channel: str) -> None:
     if issue and not tx.locked(Issue, issue.id).is_closed:
         tx.change(issue, is_closed=True)
         runs.halt_all(tx, Cause.CLOSED, issue_id=issue.id)
-        queue.withdraw(tx, tx.all(Trigger, issue_id=issue.id, state=UNSTARTED), Cause.CLOSED)
+        queue.withdraw(tx, tx.all(Trigger, issue_id=issue.id, state=UNRELEASED), Cause.CLOSED)
         for preview in tx.all(Preview, issue_id=issue.id, state=PreviewState.OPEN):
             tx.change(preview, state=PreviewState.CANCELLED, due_at=None)
 

@@ -1,5 +1,6 @@
 """Workers check in, claim runs and hold them on a lease. Leases go by the real clock, as the workers' own do."""
 
+import logging
 import time
 
 from core import answers, approvals, fallbacks, limits, outbox, prompts, queue, runs
@@ -7,10 +8,11 @@ from core.model import Comment, Prompt, Run, Runtime, Trigger, Upload, Worker
 from core.notices import Notice
 from core.runtimes.protocol import CheckIn, DeskRefusal, Job, Orders, Progress, Result, Verdict
 from core.states import Cause, RunState, TriggerState
-from core.store import Topic, Tx, queries
+from core.store import Topic, Tx, database, queries
 
 REMOTE_LEASES = 3  # a laptop's network gets more patience than a process beside the database
 STARTS_PER_CHECK_IN = 10  # keeps the transaction short; the worker is called straight back for more
+log = logging.getLogger(__name__)
 
 
 def check_in(tx: Tx, report: CheckIn) -> Orders:
@@ -33,7 +35,7 @@ def check_in(tx: Tx, report: CheckIn) -> Orders:
     jobs = [tx.get(Prompt, run_id).job for run_id in held - listed]  # the reply that carried them was lost
     room = min(report.max_runs - len(held | listed), STARTS_PER_CHECK_IN)
     startable = tx.column(queries.STARTABLE, runtime=runtime.id, count=room) if room > 0 else []
-    started = [job for run_id in startable if (job := _start(tx, run_id, report.worker))]
+    started = [job for run_id in startable if (job := _start_or_fail(tx, run_id, report.worker))]
     if len(startable) == STARTS_PER_CHECK_IN or len(started) < len(startable):
         tx.topics.add(Topic.RUNS)
     return Orders(lease, start=(*jobs, *started), end=tuple(listed - held), verdicts=tuple(verdicts))
@@ -121,6 +123,20 @@ def _set_state(tx: Tx, runtime: Runtime, *, online: bool, problem: str | None) -
             outbox.refresh_line(tx, run)
 
 
+def _start_or_fail(tx: Tx, run_id: int, worker: str) -> Job | None:
+    """A run that breaks Beckon must not take the check-in, and so its whole runtime, with it."""
+    try:
+        with tx.savepoint():
+            return _start(tx, run_id, worker)
+    except Exception as failure:
+        if database.may_pass(failure):
+            raise
+        log.exception("Run %s cannot be started", run_id)
+    if (run := tx.locked(Run, run_id)).state == RunState.WAITING:
+        runs.end(tx, run, RunState.FAILED, cause=Cause.OUR_FAULT, has_line=True)
+    return None
+
+
 def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
     run = tx.locked(Run, run_id)
     if run.state != RunState.WAITING or queue.running(tx, run.issue_id, run.agent_id, run.scope):
@@ -155,8 +171,8 @@ def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], dict[int, Comment], list
     later: list[Trigger] = []
     room = limits.REQUEST_CHARS
     for trigger in queue.triggers_of(tx, run):
-        comment, cause = tx.get(Comment, trigger.comment_id), queue.obstacle(tx, trigger)
-        if not comment.is_readable:  # it was deleted while an earlier run had it
+        comment, cause = tx.find(Comment, id=trigger.comment_id), queue.obstacle(tx, trigger)
+        if not comment or not comment.is_readable:  # it was erased, or deleted while an earlier run had it
             queue.withdraw(tx, [trigger], Cause.DELETED)
         elif cause and cause != Cause.RUNTIME_PROBLEM:
             _drop(tx, trigger, cause)
@@ -177,5 +193,5 @@ def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], dict[int, Comment], list
 def _drop(tx: Tx, trigger: Trigger, cause: Cause) -> None:
     queue.withdraw(tx, [trigger], cause, TriggerState.BLOCKED)
     fallbacks.cancel_for(tx, [trigger], Cause.TARGET_SKIPPED)
-    agent = tx.roster[trigger.agent_id].handle
+    agent = tx.roster[trigger.team_id or trigger.agent_id].handle
     outbox.say(tx, Notice.DROPPED, trigger.issue_id, trigger.discussion_id, agent=agent, cause=cause)

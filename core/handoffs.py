@@ -89,7 +89,8 @@ def _admit(tx: Tx, trigger: Trigger) -> bool:
     agent, discussion = tx.roster[trigger.agent_id], tx.get(Discussion, trigger.discussion_id)
     if cause := queue.obstacle(tx, trigger):
         tx.add(replace(trigger, state=TriggerState.BLOCKED, cause=cause))
-        outbox.say(tx, Notice.HAND_OFF_BLOCKED, trigger.issue_id, discussion.id, agent=agent.handle, cause=cause)
+        called = tx.roster[trigger.team_id or agent.id].handle  # a refusal does not give away a team's leader
+        outbox.say(tx, Notice.HAND_OFF_BLOCKED, trigger.issue_id, discussion.id, agent=called, cause=cause)
         return False
     speakers = tx.members(tx.column(queries.SPEAKERS, discussion_id=discussion.id))
     if 0 < tx.settings.max_agent_turns <= discussion.agent_turns:

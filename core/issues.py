@@ -3,12 +3,7 @@
 from core.config import Merge, PreviewMode
 from core.model import Comment, Discussion, Issue, Member, Position, Standing, Target, Trigger, position_of
 from core.notices import Notice, Refusal
-from core.states import TriggerState
 from core.store import Tx, queries
-from core.store.tables import triggers
-
-# A fallback brings the assignee into the discussion only once it has fired.
-_TRIGGER_BEFORE = queries.TRIGGER_BEFORE.where((triggers.c.watches == 0) | (triggers.c.state == TriggerState.RELEASED))
 
 
 def of_channel(tx: Tx, channel: str, since: float | None = None) -> Issue:
@@ -70,7 +65,7 @@ def standing(
     before = {"discussion_id": thread.id, "position": position}
     previous = next(iter(tx.select(Comment, queries.COMMENT_BEFORE, **before)), None)
     heard = [previous] if previous and previous.agent_id else tx.select(Comment, queries.ANSWER_BEFORE, **before)
-    triggered = tx.select(Trigger, _TRIGGER_BEFORE, **before)
+    triggered = tx.select(Trigger, queries.TRIGGER_BEFORE, **before)
     leaders = thread.leaders | {trigger.agent_id: trigger.team_id for trigger in triggered if trigger.team_id}
 
     def target(agent_id: int | None) -> Target | None:
@@ -86,5 +81,6 @@ def standing(
         muted=thread.is_muted,
         replied_to=target(replied_to or (previous.agent_id if previous else None)),
         last_active=target(last.agent_id if last else None),
+        leaders=tuple(each for each in map(target, leaders) if each and each.team_id),
         has_fallback=fallback_seconds(tx, issue) > 0,
     )

@@ -48,6 +48,17 @@ def outside_code(markdown: str, rewrite: Callable[[str], str]) -> str:
     )
 
 
+def divide(markdown: str, divider: re.Pattern[str]) -> list[tuple[re.Match[str] | None, str]]:
+    """The text before the first line that matches, then each such line with the text after it. Code has none."""
+    sections: list[tuple[re.Match[str] | None, list[str]]] = [(None, [])]
+    for line, frame in _lines(markdown):
+        if not frame.closing and (found := divider.match(line)):
+            sections.append((found, []))
+        else:
+            sections[-1][1].append(line)
+    return [(found, "".join(lines)) for found, lines in sections]
+
+
 def split(markdown: str, limit: int) -> list[str]:
     """Parts of at most `limit` characters. A cut fence is closed and opened again; a cut table repeats its head."""
     if len(markdown) <= limit:

@@ -16,6 +16,7 @@ class Notice(StrEnum):
     HAND_OFF_BLOCKED = auto()
     HAND_OFF_TOO_WIDE = auto()
     DROPPED = auto()
+    ENDED_ELSEWHERE = auto()
     # Said to one person.
     NOBODY_NOTIFIED = auto()
     TOO_MANY_AGENTS = auto()

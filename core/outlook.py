@@ -1,6 +1,6 @@
 """Reads what will become, or has become, of a comment's triggers: the content of previews and explanations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from core import access, issues, queue
@@ -56,7 +56,8 @@ def _line(tx: Tx, reader: Member, trigger: Trigger, is_moot: bool) -> Line:
         outlook = Outlook.FOLLOWS if queue.running(tx, *place) else Outlook.STARTS
     seated = [roster[seat.agent_id] for seat in team.seats if seat.agent_id] if team else []
     may_know = trigger.state != TriggerState.BLOCKED
-    shows_problem = trigger.cause == Cause.RUNTIME_PROBLEM and access.may_run(roster, reader, agent)
+    if not may_know and trigger.cause != Cause.NO_ACCESS and not access.may_run(roster, reader, agent):
+        trigger = replace(trigger, cause=None)  # someone who would be refused learns nothing more
     return Line(
         trigger=trigger,
         agent=agent,
@@ -68,5 +69,5 @@ def _line(tx: Tx, reader: Member, trigger: Trigger, is_moot: bool) -> Line:
         is_moot=is_moot,
         fallback_seconds=issues.fallback_seconds(tx, issue),
         out_of_reach=tuple(each for each in seated if may_know and not access.may_run(roster, reader, each)),
-        problem=runtime.problem if runtime and shows_problem else None,
+        problem=runtime.problem if runtime and trigger.cause == Cause.RUNTIME_PROBLEM else None,
     )

@@ -94,8 +94,11 @@ class Writer:
 
     def _channel(self, run: Run, root: Comment) -> list[Passage]:
         before = {"issue_id": run.issue_id, "ts": root.ts, "count": limits.CHANNEL_COMMENTS}
-        recent = self._tx.select(Comment, queries.ROOTS_BEFORE, **before)
-        recent = [each for each in recent if each.discussion_id not in run.discussions]
+        recent = []
+        for each in self._tx.select(Comment, queries.ROOTS_BEFORE, **before):
+            if each.discussion_id not in run.discussions:  # with its last answer, to which the request may refer
+                answer = {"discussion_id": each.discussion_id, "position": root.position}
+                recent += [*self._tx.select(Comment, queries.ANSWER_BEFORE, **answer), each]
         shown = self._affordable(recent)
         cut = [Passage(CUT)] if len(shown) < len(recent) else []
         passages = [*cut, *map(self._passage, reversed(shown))]

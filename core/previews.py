@@ -143,7 +143,9 @@ def _join(tx: Tx, proposed: Preview, triggers: list[Trigger]) -> list[Trigger]:
             continue
         present = tx.all(Trigger, preview_id=preview.id)
         if wanted <= {each.agent_id for each in present if each.state == TriggerState.HELD and not each.watches}:
-            if preview.reminded:  # it is old, and has probably vanished from their screen
+            adds_fallback = any(each.watches for each in triggers) and not any(each.watches for each in present)
+            if adds_fallback or tx.now - preview.created_at > tx.settings.preview_seconds:  # it may have vanished
+                _set_deadline(tx, preview, starts_at=None)
                 show(tx, preview)
             if any(each.watches and each.state == TriggerState.UNTICKED for each in present):
                 triggers = [replace(each, state=TriggerState.UNTICKED) if each.watches else each for each in triggers]

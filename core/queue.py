@@ -73,7 +73,7 @@ def triggers_of(tx: Tx, run: Run) -> list[Trigger]:
 
 
 def recount(tx: Tx, run: Run) -> Run:
-    """Brings a waiting run into step with the triggers that it has."""
+    """Brings a run into step with the triggers that it has."""
     triggers = triggers_of(tx, run)
     if not triggers:
         return move(tx, run, RunState.CANCELLED, has_line=False, ended_at=tx.now, due_at=None)

@@ -52,7 +52,7 @@ def _delivered(tx: Tx, letter: Letter, receipt: Receipt, ts: str) -> None:
             _answer_posted(tx, tx.get(Comment, letter.about), ts)
         case LetterKind.DRAFT:
             drafts.posted(tx, tx.get(Draft, letter.about), ts)
-        case LetterKind.APPROVAL:
+        case LetterKind.APPROVAL if not letter.member_id:
             tx.change(tx.get(Approval, letter.about), ts=ts)
         case LetterKind.STATUS:
             _line_shown(tx, letter, receipt, ts)

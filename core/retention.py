@@ -14,7 +14,7 @@ from core.store import Topic, Tx, tables
 
 AT_ONCE = 200  # discussions, and runs, in one transaction
 _discussions, _comments, _triggers = tables.discussions.c, tables.comments.c, tables.triggers.c
-_runs, _letters, _drafts = tables.runs.c, tables.outbox.c, tables.drafts.c
+_runs, _letters, _drafts, _prompts = tables.runs.c, tables.outbox.c, tables.drafts.c, tables.prompts.c
 
 
 def cutoff(tx: Tx) -> float:
@@ -86,13 +86,11 @@ def _erase_discussions(tx: Tx, issue_id: int, ids: list[int]) -> None:
     """Later prompts may quote them too, as the channel's latest comments."""
     comments = sa.select(_comments.id).where(_comments.discussion_id.in_(ids))
     erased = set(tx.column(comments))
-    for id in tx.column(sa.select(tables.prompts.c.id).where(tables.prompts.c.issue_id == issue_id)):
-        prompt = tx.get(Prompt, id)
-        passages = tuple(
-            replace(each, text=prompts.ERASED) if each.comment_id in erased else each for each in prompt.job.passages
-        )
-        if passages != prompt.job.passages:
-            _forget(tx, tx.change(prompt, job=replace(prompt.job, passages=passages)))
+    for id in tx.column(sa.select(_prompts.id).where(_prompts.issue_id == issue_id)):
+        [job] = tx.column(sa.select(_prompts.job).where(_prompts.id == id))  # as a record it would stay in memory
+        kept = tuple(replace(each, text=prompts.ERASED) if each.comment_id in erased else each for each in job.passages)
+        if kept != job.passages:
+            _forget(tx, tx.change(tx.get(Prompt, id), job=replace(job, passages=kept)))
     _delete(tx, _drafts.comment_id, comments)
     _delete_discussions(tx, ids)
 
@@ -107,7 +105,7 @@ def _delete_discussions(tx: Tx, ids: list[int] | sa.Select[int]) -> None:
 def _erase_runs(tx: Tx, ids: list[int]) -> None:
     for prompt in tx.all(Prompt, id=tuple(ids)):
         _forget(tx, prompt)
-    for column in (tables.prompts.c.id, tables.approvals.c.run_id, _runs.id):
+    for column in (_prompts.id, tables.approvals.c.run_id, _runs.id):
         _delete(tx, column, ids)
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from core import access, limits
@@ -62,7 +62,8 @@ def named(mentions: Mentions, roster: Roster) -> list[Pick]:
 
 def _first_that_fits(mentions: Mentions, standing: Standing, roster: Roster) -> tuple[Rule, list[Pick]]:
     if picks := named(mentions, roster):
-        return Rule.NAMED, picks
+        leading = {Target(each.agent_id): each for each in standing.leaders}
+        return Rule.NAMED, [replace(pick, target=leading.get(pick.target, pick.target)) for pick in picks]
     in_thread, assignee = _in_thread(standing), _assignee(standing, roster)
     if mentions.app:
         pick = in_thread or assignee

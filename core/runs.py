@@ -22,7 +22,9 @@ def end(tx: Tx, run: Run, state: RunState, **changes: Any) -> Run:
 
 
 def fail(tx: Tx, run: Run, cause: Cause | None, failure: str | None = None) -> None:
-    handoffs.follow(tx, end(tx, run, RunState.FAILED, cause=cause, failure=failure, has_line=True), {})
+    run = end(tx, run, RunState.FAILED, cause=cause, failure=failure, has_line=True)
+    _tell_other_discussions(tx, run)
+    handoffs.follow(tx, run, {})
 
 
 def cut_off(tx: Tx, run: Run) -> None:
@@ -43,16 +45,26 @@ def may_retry(tx: Tx, member: Member, run: Run) -> bool:
     return member.id in (*run.requesters, tx.roster[run.agent_id].owner)
 
 
-def stop(tx: Tx, member_id: str, run_id: int) -> Run:
-    """A requester stops only their own share: what others asked for goes back into the queue."""
+def stop(tx: Tx, member_id: str, run_id: int, discussion_id: int | None = None) -> Run:
+    """A requester stops only their own share: what others asked for goes back into the queue.
+
+    So does what was asked in other discussions than the given one, if the run has not started.
+    """
     member, run = tx.get(Member, member_id), tx.locked(Run, run_id)
+    while run.retried_as:  # a button in a preview still names the first try
+        run = tx.get(Run, run.retried_as)
     agent = tx.roster[run.agent_id]
     if not may_stop(tx, member, run):
         raise Refusal(Notice.MAY_NOT_STOP, agent=agent.handle)
     if run.state not in ACTIVE:
         return run
     stops_all = member.is_admin or member.id == agent.owner
-    others = [] if stops_all else [each for each in queue.triggers_of(tx, run) if member.id not in each.acts_for]
+    stops_everywhere = not discussion_id or run.state == RunState.RUNNING
+    others = [
+        each
+        for each in queue.triggers_of(tx, run)
+        if not ((stops_all or member.id in each.acts_for) and (stops_everywhere or each.discussion_id == discussion_id))
+    ]
     return halt(tx, run, Cause.STOPPED, stopped_by=member.id, requeue=others)
 
 
@@ -60,7 +72,9 @@ def halt(tx: Tx, run: Run, cause: Cause, stopped_by: str | None = None, requeue:
     run = end(tx, run, RunState.STOPPED, cause=cause, stopped_by=stopped_by, has_line=True)
     for trigger in requeue or ():
         queue.release(tx, trigger)
-    fallbacks.cancel_for(tx, queue.triggers_of(tx, run), cause)
+    stopped = queue.triggers_of(tx, run)
+    fallbacks.cancel_for(tx, stopped, cause)
+    _tell_other_discussions(tx, queue.recount(tx, run) if requeue and stopped else run)
     tx.topics.add(Topic.RUNS)
     return run
 
@@ -102,6 +116,13 @@ def on_deadline(tx: Tx, run: Run) -> None:
         tx.change(run, due_at=gives_up_at)
         if not run.has_line and not queue.running(tx, run.issue_id, run.agent_id, run.scope):
             queue.show_line(tx, run)
+
+
+def _tell_other_discussions(tx: Tx, run: Run) -> None:
+    """The status line stands in the newest alone."""
+    agent = tx.roster[run.agent_id].handle
+    for discussion_id in run.discussions[:-1]:
+        outbox.say(tx, Notice.ENDED_ELSEWHERE, run.issue_id, discussion_id, about=run.discussions[-1], agent=agent)
 
 
 def _hand_over(tx: Tx, run: Run, triggers: list[Trigger]) -> Run:

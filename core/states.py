@@ -59,7 +59,8 @@ class TriggerState(StrEnum):
     EXPIRED = auto()
 
 
-LIVE = (TriggerState.HELD, TriggerState.PAUSED, TriggerState.SCHEDULED, TriggerState.RELEASED)
+UNRELEASED = (TriggerState.HELD, TriggerState.PAUSED, TriggerState.SCHEDULED)
+LIVE = (*UNRELEASED, TriggerState.RELEASED)
 
 
 class Cause(StrEnum):
@@ -86,6 +87,7 @@ class Cause(StrEnum):
     NO_OUTPUT = auto()
     TOO_MUCH_OUTPUT = auto()
     WAITED_TOO_LONG = auto()
+    OUR_FAULT = auto()
 
 
 class RunState(StrEnum):

@@ -3,7 +3,7 @@
 from core import outbox, previews, runs
 from core.model import Comment, Discussion, LetterKind, Member, Run, Trigger
 from core.notices import Notice
-from core.states import ACTIVE, CommentKind, TriggerState
+from core.states import ACTIVE, UNRELEASED, Cause, CommentKind, TriggerState
 from core.store import Tx, queries
 
 
@@ -21,21 +21,18 @@ def obey(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) ->
 
 def _stop(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
     """In a thread it stops what was asked there; at the top level, all in the issue that its author may stop."""
-    undecided = previews.undecided(tx, author.id, comment.issue_id, thread.id if thread else None)
-    active = [
-        run
-        for run in tx.all(Run, state=ACTIVE, issue_id=comment.issue_id)
-        if not thread or thread.id in run.discussions
-    ]
+    place = {"discussion_id": thread.id} if thread else {"issue_id": comment.issue_id}
+    unstarted = [each for each in tx.all(Trigger, state=UNRELEASED, **place) if author.id in each.acts_for]
+    previews.withdraw(tx, unstarted, Cause.STOPPED)
+    active = tx.all(Run, state=ACTIVE, issue_id=comment.issue_id)
+    active = [run for run in active if not thread or thread.id in run.discussions]
     stoppable = [run for run in active if runs.may_stop(tx, author, run)]
-    for preview in undecided:
-        previews.cancel(tx, author.id, preview.id)
     for run in reversed(stoppable):  # follow-ups first, so that nothing is put back into one that then stops
-        runs.stop(tx, author.id, run.id)
+        runs.stop(tx, author.id, run.id, thread.id if thread else None)
     if active and not stoppable:
         outbox.whisper(tx, Notice.MAY_NOT_STOP, author.id, comment, agent=tx.roster[active[0].agent_id].handle)
     elif not stoppable:
-        outbox.whisper(tx, Notice.PREVIEW_CANCELLED if undecided else Notice.NOTHING_TO_STOP, author.id, comment)
+        outbox.whisper(tx, Notice.PREVIEW_CANCELLED if unstarted else Notice.NOTHING_TO_STOP, author.id, comment)
 
 
 def _explain(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:

@@ -8,6 +8,7 @@ import logging
 import math
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -76,7 +77,9 @@ class Timers:
                 self._next = math.inf
                 deadlines, lapsed = await self._store.run(lambda tx: (_deadlines(tx), claims.lapsed_workers(tx)))
                 for worker in lapsed:
-                    await self._store.run(claims.dismiss, worker, only_if_lapsed=True)
+                    await self._try(
+                        f"The lease of worker {worker}", partial(claims.dismiss, worker_id=worker, only_if_lapsed=True)
+                    )
                 now = self._store.clock()
                 due = [each for each in deadlines if each[0] <= now and each not in failed]
                 if not due:
@@ -87,12 +90,15 @@ class Timers:
                 self._purged_at = now
 
     async def _fire(self, kind: type, id: int) -> bool:
+        return await self._try(f"The deadline of {kind.__name__} {id}", partial(fire_if_due, kind=kind, id=id))
+
+    async def _try(self, what: str, use_case: Callable[[Tx], None]) -> bool:
         try:
-            await self._store.run(fire_if_due, kind, id)
+            await self._store.run(use_case)
         except StoreUnavailable:
             raise
         except Exception:  # one bad record must not hold up every other deadline
-            log.exception("The deadline of %s %s could not be fired", kind.__name__, id)
+            log.exception("%s could not be dealt with", what)
             return False
         return True
 

@@ -14,7 +14,7 @@ from bot.views import runs as run_views
 from bot.views.blocks import View, simple
 from core import approvals, assignment, drafts, handoffs, previews, runs
 from core.config import Merge
-from core.model import Draft, Issue, Member, Preview
+from core.model import Approval, Draft, Issue, Member, Preview
 from core.notices import Notice, Refusal
 from core.states import ApprovalState
 from core.store import Tx
@@ -127,8 +127,9 @@ def _continue(tx: Tx, click: Click) -> View:
     return simple(run_views.continued(tx.roster[trigger.agent_id], tx.get(Member, click.member_id).name))
 
 
-def _decide(tx: Tx, click: Click) -> None:
+def _decide(tx: Tx, click: Click) -> View:
     approvals.decide(tx, click.member_id, click.id, VERDICTS[click.action])
+    return sheets.approval(tx, tx.get(Approval, click.id))
 
 
 def _delete(tx: Tx, click: Click) -> None:

@@ -93,7 +93,7 @@ def _assign(tx: Tx, command: Command) -> None:
     named = mentions.read(markup.prose({"text": who}, command.me.user_id))
     note = markup.without_broadcasts(note)
     if named.people:
-        assignment.assign_to_member(tx, command.member_id, command.channel, named.people[0], markup.plain(note))
+        assignment.assign_to_member(tx, command.member_id, command.channel, named.people[0], note)
     elif colleague := tx.roster.resolve(named.names[0] if named.names else Name("typed", fold(who))):
         assignment.assign(tx, command.member_id, command.channel, colleague.id, note, markup.plain(note))
     else:

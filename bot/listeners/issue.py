@@ -43,7 +43,7 @@ def _save(tx: Tx, form: Form) -> None:
     if changed.get("assignee"):
         assignment.assign(*who, tx.get(Colleague, int(changed["assignee"])).id, markup.escape(note), note)
     elif changed.get("person"):
-        assignment.assign_to_member(*who, changed["person"], note)
+        assignment.assign_to_member(*who, changed["person"], markup.escape(note))
     elif note:
         raise bad_field("note", "A note goes to a new assignee. Pick one, or remove the note")
     elif changed.keys() & {"assignee", "person"}:

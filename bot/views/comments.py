@@ -16,9 +16,9 @@ from core.states import CommentKind
 # Even if every character of a part needs escaping, it fits the 40,000 of a plain message.
 PART_CHARS = 7800
 _UNSEEN = "\u2060"
-_PING = re.compile(r"<(?=!(?:here|channel|everyone|subteam|group)|@(\w+))", re.IGNORECASE)
+_PING = re.compile(r"<(?=!(?:here|channel|everyone|subteam|group)|@(\w+)[>|])", re.IGNORECASE)
 _NAME = regex.compile(rf"(?<![\w<@/])@(?:([{CHARACTERS}]++)[ .]?){{1,4}}")
-_BARE = re.compile(rf"@(?=(?:{'|'.join(sorted(BROADCASTS - {'all'}))})\b)", re.IGNORECASE)
+_BARE = re.compile(rf"(?<![\w/])@(?=(?:{'|'.join(sorted(BROADCASTS - {'all'}))})\b)", re.IGNORECASE)
 
 
 def persona(agent: Colleague) -> Json:

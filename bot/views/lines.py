@@ -64,7 +64,9 @@ def _fate(line: Line, is_open: bool, is_author: bool) -> str:
     match trigger.state:
         case TriggerState.BLOCKED:
             cause = "you may not run it" if trigger.cause == Cause.NO_ACCESS and is_author else cause
-            return f":no_entry_sign: will not start: {cause}" + (f". {escape(line.problem)}" if line.problem else "")
+            return f":no_entry_sign: will not start{cause and ': '}{cause}" + (
+                f". {escape(line.problem)}" if line.problem else ""
+            )
         case TriggerState.HELD if line.watches and line.is_moot:
             return f"does not apply while {handle(line.watches)} is unticked"
         case TriggerState.HELD | TriggerState.SCHEDULED if line.watches:

@@ -32,6 +32,7 @@ CAUSES = {
     Cause.CUT_OFF: "it was cut off by a restart or a lost connection",
     Cause.NO_OUTPUT: "it ended without an answer",
     Cause.TOO_MUCH_OUTPUT: f"its answer was over {limits.ANSWER_CHARS:,} characters",
+    Cause.OUR_FAULT: "Beckon could not prepare it, and its log says where",
     Cause.WAITED_TOO_LONG: "it waited too long for its runtime",
 }
 
@@ -60,7 +61,7 @@ PHRASES: dict[str, dict[str, str]] = {
 }
 
 WORDING = {
-    Notice.ASSIGNED_TO_MEMBER: "*{name}* assigned this issue to <@{assignee}>. {note}",
+    Notice.ASSIGNED_TO_MEMBER: "*{name}* assigned this issue to <@{assignee}>. {markup}",
     Notice.UNASSIGNED: "*{name}* removed the assignee.",
     Notice.STATUS_SET: "*{name}* set the status to *{status}*.",
     Notice.SETTING_SET: "*{name}* set this channel's {setting} to *{value}*.",
@@ -68,6 +69,7 @@ WORDING = {
     Notice.FALLBACK: "`@{target}` has not answered ({doing}), so the assignee, `@{agent}`, steps in.",
     Notice.HAND_OFF_BLOCKED: ":no_entry_sign: The hand-off to `@{agent}` is blocked: {cause}.",
     Notice.HAND_OFF_TOO_WIDE: f"`@{{agent}}` named more than {limits.AGENTS_PER_COMMENT} agents, so none was started.",
+    Notice.ENDED_ELSEWHERE: "`@{agent}` took this together with <{url}|other comments>, and did not finish.",
     Notice.DROPPED: ":no_entry_sign: `@{agent}` did not start for a comment here: {cause}.",
     Notice.PICK_AGENT: "There is no agent here to answer that. `/beckon agents` lists those that you may run.",
     Notice.PICK_FOR_DM: "Who should answer? The agent or team that you pick gets your messages here from now on.",
@@ -76,7 +78,7 @@ WORDING = {
     Notice.NOBODY_NOTIFIED: "Your `@all` notified nobody: {reason}.",
     Notice.TOO_MANY_AGENTS: f"That names more than {limits.AGENTS_PER_COMMENT} agents, so none starts. Name fewer.",
     Notice.TOO_LONG: f"That is over {limits.COMMENT_CHARS:,} characters, so no agent starts. Attach it as a file.",
-    Notice.PREVIEW_CANCELLED: "Your waiting preview is cancelled. Nothing starts.",
+    Notice.PREVIEW_CANCELLED: "What you had waiting here is cancelled. Nothing starts.",
     Notice.NOTHING_TO_STOP: "Nothing is running or waiting here.",
     Notice.NOTHING_TO_EXPLAIN: "There is no earlier comment here to explain.",
     Notice.MUTE_NEEDS_THREAD: "`!mute` works in a thread. For the channel, use `/beckon unassign`.",
@@ -111,6 +113,7 @@ WORDING = {
 
 def words(notice: Notice, details: dict[str, str]) -> str:
     filled = {name: PHRASES.get(name, {}).get(value) or escape(value) for name, value in details.items()}
+    filled["markup"] = details.get("markup", "")  # a person's own, which Slack has already escaped
     return WORDING[notice].format(**filled).strip()
 
 

@@ -13,6 +13,7 @@ PLAN_ITEMS = 10
 WORDS_CHARS = 400
 DETAIL_CHARS = 8000
 MARKS = {"completed": "✓", "in_progress": "▸", "pending": "○"}
+OUTDATED_LINE = View("This status is out of date.", [context("This status is out of date.")])
 VERDICTS = {
     ApprovalState.ALLOWED: ":white_check_mark: Allowed by {name}",
     ApprovalState.ALLOWED_FOR_RUN: ":white_check_mark: Allowed by {name}, with all else in this run",

@@ -66,7 +66,8 @@ class Worker:
                 await self._wake.wait()
                 timer.cancel()
         finally:
-            self._draining = True
+            # Should it serve again, it is as another worker: the desk would hand this one its runs once more.
+            self._id = secrets.token_hex(8)
             if self._lease:
                 self._lease.cancel()
                 self._lease = None

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from core.states import LIVE, CommentKind, CommentState, RunState
+from core.states import LIVE, CommentKind, CommentState, RunState, TriggerState
 from core.store.tables import comments, discussions, outbox, prompts, runs, triggers, workers
 
 
@@ -17,6 +17,11 @@ def _is(column: sa.ColumnElement[Any], *states: str) -> sa.ColumnElement[bool]:
 
 def _given(*columns: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
     return sa.and_(*(column == sa.bindparam(column.name) for column in columns))
+
+
+def _overlap(scope: sa.ColumnElement[int], other: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
+    """The whole issue and one of its discussions meet when a channel changes how it merges."""
+    return (scope == other) | (scope == 0) | (other == 0)
 
 
 _readable = _is(comments.c.kind, CommentKind.PLAIN) & ~_is(comments.c.state, CommentState.DELETED)
@@ -48,17 +53,23 @@ THREADS_ACTIVE_SINCE = sa.select(discussions.c.ts).where(
 )
 
 # Of several agents named at once the first counts, and triggers are numbered in the order of the text.
+# A fallback brings the assignee into the discussion only once it has fired.
 TRIGGER_BEFORE = (
     sa.select(triggers)
     .where(_given(triggers.c.discussion_id), triggers.c.position < sa.bindparam("position"))
     .where(_is(triggers.c.state, *LIVE), ~triggers.c.fell_silent)
+    .where((triggers.c.watches == 0) | _is(triggers.c.state, TriggerState.RELEASED))
     .order_by(triggers.c.position.desc(), triggers.c.id)
     .limit(1)
 )
 
 _same_scope = _given(runs.c.issue_id, runs.c.agent_id, runs.c.scope)
 WAITING_IN_SCOPE = sa.select(runs).where(_same_scope, _is(runs.c.state, RunState.WAITING))
-RUNNING_IN_SCOPE = sa.select(runs).where(_same_scope, _is(runs.c.state, RunState.RUNNING))
+RUNNING_IN_SCOPE = sa.select(runs).where(
+    _given(runs.c.issue_id, runs.c.agent_id),
+    _overlap(runs.c.scope, sa.bindparam("scope", type_=runs.c.scope.type)),
+    _is(runs.c.state, RunState.RUNNING),
+)
 _ahead = runs.alias("ahead")
 STARTABLE = (
     sa.select(runs.c.id)
@@ -66,7 +77,8 @@ STARTABLE = (
     .where(
         ~sa.exists().where(
             _is(_ahead.c.state, RunState.RUNNING),
-            *(_ahead.c[name] == runs.c[name] for name in ("issue_id", "agent_id", "scope")),
+            *(_ahead.c[name] == runs.c[name] for name in ("issue_id", "agent_id")),
+            _overlap(_ahead.c.scope, runs.c.scope),
         )
     )
     .order_by(runs.c.id)

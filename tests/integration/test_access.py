@@ -191,3 +191,10 @@ async def test_a_runtimes_access_is_checked_when_the_run_starts(company, channel
     assert (await Laptop(company).check_in()).start == ()
     [notice] = thread.notices()
     assert "its owner may not use its runtime" in notice
+
+
+async def test_an_explanation_tells_someone_without_access_nothing_about_the_agent(company, channel):
+    await company.restart(agents={"private": {"archived": True}})
+    thread = await channel.say("@private one")
+    await thread.say("!why", by=company.bob)
+    assert thread.private(by=company.bob)[-1].endswith("will not start")

@@ -99,3 +99,17 @@ async def test_a_comment_gets_eyes_when_its_run_starts_and_not_before(company, c
     assert not thread.seen()[0].get("reactions")
     await Laptop(company).check_in()
     assert [each["name"] for each in thread.seen()[0]["reactions"]] == ["eyes"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "See https://example.com/package/@here/map or write to ops@here.example\n```\n<@if x>\n```",
+        "The log:\n```\n=== discussion 1 ===\n@coder wrote this\n```",
+    ],
+)
+async def test_what_only_looks_like_a_ping_or_a_divider_is_left_alone(company, channel, text):
+    thread = await channel.ask("@reviewer one")
+    await company.answer("reviewer", text)
+    assert thread.answers() == [("Reviewer", text)]
+    assert company.running() == []

@@ -3,7 +3,7 @@ import pytest
 from tests.support.company import ADA
 from tests.support.laptop import Laptop
 from tests.support.reading import notified
-from tests.support.screens import buttons
+from tests.support.screens import buttons, text_of
 
 
 @pytest.fixture
@@ -96,3 +96,15 @@ async def test_a_request_pings_no_crowd_and_says_what_it_does_not_show(company, 
     await laptop.ask(title="<!channel> @here", detail="```<!everyone>" + "x" * 8000)
     assert "14 more characters are not shown" in thread.notices()[0]
     assert notified(company) == [ADA]
+
+
+async def test_an_approver_who_may_not_see_the_thread_is_asked_directly(company):
+    laptop = Laptop(company)
+    await laptop.check_in()
+    thread = await company.direct(company.bob).say("@sleepy go", by=company.bob)
+    await laptop.check_in()
+    await laptop.ask()
+    await company.direct().click("tool_allow")
+    assert await laptop.ask() is True
+    assert "Allowed by Ada" in company.direct().notices()[-1]
+    assert "Allowed by Ada" in text_of(thread.seen(by=company.bob)[-1])

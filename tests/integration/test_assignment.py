@@ -88,3 +88,16 @@ async def test_a_command_that_changes_nothing_is_not_announced_but_answered(chan
     assert "*Assignee:* nobody" in await channel.command("/beckon unassign")
     assert "*Merge:* issue" in await channel.command("/beckon set merge default")
     assert channel.notices() == []
+
+
+async def test_a_former_assignee_can_no_longer_be_started(company, channel):
+    await channel.command("/beckon assign @coder")
+    outdated = channel.seen()[-1]
+    await channel.command("/beckon assign @reviewer")
+    await company.click(outdated, "preview_start")
+    assert company.running() == []
+
+
+async def test_a_note_for_a_person_keeps_its_mentions_and_stays_text(channel):
+    await channel.command("/beckon assign @Bob ask @Ada if a < b")
+    assert channel.notices()[-1].endswith("ask <@UADA|ada> if a &lt; b")

@@ -46,3 +46,10 @@ async def test_a_broadcast_that_slack_has_delivered_is_not_repeated(company, cha
     company.sandbox.workspace.settings.all_becomes_channel = True
     await channel.say("@all hello")
     assert (pings(company), channel.notices(), channel.private()) == (["channel"], [], [])
+
+
+async def test_here_in_a_note_does_not_grow_into_a_ping_of_the_channel(company, channel):
+    await channel.command("/note @here lunch?")
+    [note] = channel.notices()
+    assert "@here lunch?" in note
+    assert company.sandbox.workspace.notified == []

@@ -221,3 +221,18 @@ async def test_with_one_history_read_a_minute_context_comes_from_the_own_copy(co
         await thread.say(f"@{handle} which port?")
         assert "8443" in company.call(handle).prompt
     assert [call for call in company.sandbox.calls if call.method.startswith("conversations.")] == []
+
+
+async def test_known_channels_are_caught_up_on_where_slack_lists_none(company, channel):
+    await company.stop()
+    await channel.say("@coder go")
+    company.sandbox.faults.refuse("users.conversations", "unknown_method", times=9)
+    await company.start()
+    assert len(channel.private()) == 1
+
+
+async def test_a_channel_whose_history_cannot_be_read_still_works(company):
+    company.sandbox.faults.server_error("conversations.history", 404, times=9)
+    new = company.add_channel("CNEW", "new")
+    await new.ask("@coder go")
+    assert company.running() == ["coder"]

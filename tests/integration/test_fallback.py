@@ -181,3 +181,23 @@ async def test_a_fallback_needs_access_to_whoever_is_assignee_by_then(company, c
     await assign(channel, "private")
     await company.wait(300)
     assert company.running() == ["reviewer"]
+
+
+async def test_stop_calls_off_a_fallback_that_is_not_yet_due(company, channel):
+    await channel.command("/beckon assign @coder")
+    thread = await channel.ask("@reviewer one")
+    await company.answer("reviewer")
+    await thread.ask("two")
+    await company.fail("reviewer")
+    await thread.say("!stop")
+    await company.wait(301)
+    assert company.calls("coder") == []
+
+
+async def test_a_preview_is_shown_again_when_a_comment_that_joins_it_brings_a_fallback(company, channel):
+    await channel.command("/beckon assign @coder")
+    thread = await channel.say("@reviewer one")
+    await thread.say("two")
+    assert "Fallback" in channel.private()[-1]
+    await company.wait(15)
+    assert len(company.calls()) == 1

@@ -1,6 +1,7 @@
 import pytest
 
 from core import limits
+from core.model import Trigger
 from tests.support.laptop import Laptop, crash
 from tests.support.reading import requests
 
@@ -145,3 +146,55 @@ async def test_requests_that_are_too_much_for_one_prompt_go_to_a_follow_up(compa
     assert requests(company.call("reviewer")) == texts[:2]
     await company.answer("reviewer")
     assert requests(company.call("reviewer")) == texts[2:]
+
+
+async def test_stop_typed_in_one_thread_spares_what_waits_in_another(company, channel):
+    await channel.ask("@reviewer one")
+    await channel.ask("@reviewer two")
+    third = await channel.ask("@reviewer three")
+    await third.say("!stop")
+    await company.answer("reviewer")
+    assert requests(company.call("reviewer")) == ["@reviewer two"]
+
+
+async def test_stop_typed_in_one_thread_spares_the_rest_of_a_preview(company, channel):
+    await channel.say("@reviewer one")
+    second = await channel.say("@reviewer two")
+    await second.say("!stop")
+    await company.wait(15)
+    assert requests(company.call("reviewer")) == ["@reviewer one"]
+
+
+async def test_a_failure_is_said_in_every_discussion_of_the_run(company, channel):
+    first = await channel.say("@reviewer one")
+    second = await channel.ask("@reviewer two")
+    await company.fail("reviewer")
+    [notice] = first.notices()
+    assert "did not finish" in notice and second.ts.replace(".", "") in notice
+
+
+async def test_changing_how_a_channel_merges_runs_no_agent_twice_at_once(company, channel):
+    thread = await channel.ask("@reviewer one")
+    await channel.command("/beckon set merge discussion")
+    await thread.ask("two")
+    assert company.running() == ["reviewer"]
+    await company.answer("reviewer")
+    assert requests(company.call("reviewer")) == ["two"]
+
+
+async def test_stop_in_a_preview_reaches_the_retry(company, channel):
+    thread = await channel.ask("@reviewer one")
+    await company.fail("reviewer")
+    await thread.click("run_retry")
+    await channel.click("run_stop")
+    assert company.running() == []
+
+
+async def test_a_run_that_cannot_be_prepared_fails_alone(company, channel):
+    await channel.ask("@reviewer one")
+    broken = await channel.ask("@reviewer two")
+    company.beckon.store.call(lambda tx: tx.change(tx.all(Trigger)[-1], team_id=999))
+    await company.answer("reviewer")
+    await channel.ask("@coder three")
+    assert "could not prepare it" in broken.notices()[-1]
+    assert company.running() == ["coder"]

@@ -238,3 +238,12 @@ async def test_a_blocked_agent_that_was_not_named_is_explained_once_a_day_to_eac
     await company.wait(86_400)
     await channel.say("hello", by=company.bob)
     assert len(channel.private(by=company.bob)) == 2
+
+
+async def test_a_comment_that_joins_an_old_preview_brings_it_back(company, channel):
+    await channel.say("@reviewer @coder one")
+    await channel.click("preview_toggle:coder")
+    await company.ada.reload()
+    await company.wait(30)
+    await channel.say("@reviewer two")
+    assert len(channel.private()) == 1

@@ -157,3 +157,10 @@ async def test_a_run_whose_only_comment_was_deleted_is_not_tried_again(company, 
     await thread.delete(thread.root)
     await crash(company)
     assert len(company.calls()) == 1
+
+
+async def test_the_channels_latest_comments_come_with_their_answers(company, channel):
+    await channel.ask("@reviewer name three databases")
+    await company.answer("reviewer", "SQLite, PostgreSQL, Redis")
+    await channel.ask("@reviewer say more about the second")
+    assert "SQLite, PostgreSQL, Redis" in company.call("reviewer").prompt

@@ -86,3 +86,11 @@ async def test_a_slow_line_that_lands_after_the_answer_is_still_removed(company,
     await company.until(lambda: any(call.method == "chat.update" for call in company.sandbox.calls))
     await company.answer("reviewer")
     assert (thread.notices(), thread.answers()) == ([], [("Reviewer", "Done.")])
+
+
+async def test_a_line_that_cannot_be_deleted_no_longer_says_working(company, channel):
+    thread = await channel.ask("@coder go")
+    await company.wait(11)
+    company.sandbox.faults.refuse("chat.delete", "cant_delete_message")
+    await company.answer("coder")
+    assert thread.notices() == ["This status is out of date."]

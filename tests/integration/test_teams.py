@@ -120,3 +120,20 @@ async def test_a_hand_off_from_a_merged_run_still_remembers_the_leader(company, 
     assert company.running() == ["reviewer"]
     await company.answer("reviewer")
     assert company.running() == ["planner"]
+
+
+async def test_a_leader_who_is_then_named_alone_goes_on_leading(company, channel):
+    thread = await channel.ask("@delivery ship it")
+    await company.answer("planner", "Which release?")
+    await thread.ask("@planner the next one")
+    await company.answer("planner", "@coder build it")
+    await company.answer("coder")
+    assert company.running() == ["planner"]
+
+
+async def test_a_blocked_hand_off_to_a_team_does_not_give_away_its_leader(company, channel):
+    await company.restart(teams={"inner": {"leader": "private"}})
+    thread = await channel.ask("@reviewer one", by=company.bob)
+    await company.answer("reviewer", "@inner go")
+    [notice] = thread.notices()
+    assert "@inner" in notice and "@private" not in notice

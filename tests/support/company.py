@@ -161,9 +161,13 @@ class Company:
     async def _is_quiet(self):
         if not self.beckon:
             return self.sandbox.is_settled
+        if not self._loops_rest():
+            return False
         has_work, running = await self.beckon.store.run(self._work)
-        loops_rest = self.beckon.deliverer.is_idle and self.beckon.catch_up.is_idle
-        return self.sandbox.is_settled and loops_rest and not has_work and running == len(self.running())
+        return self._loops_rest() and not has_work and running == len(self.running())
+
+    def _loops_rest(self):
+        return self.sandbox.is_settled and self.beckon.deliverer.is_idle and self.beckon.catch_up.is_idle
 
     def _work(self, tx):
         running = len(tx.all(Run, state=RunState.RUNNING, runtime="local"))
