@@ -43,7 +43,7 @@ class Writer:
         self._tx = tx
         self._agent = agent
         self._triggers = triggers
-        self._members: dict[str, Member] = {}
+        self._openings: dict[object, str] = {}
         self._budget = limits.HISTORY_CHARS
 
     def issue(self, issue: Issue) -> str:
@@ -130,9 +130,17 @@ class Writer:
         return shown
 
     def _passage(self, comment: Comment) -> Passage:
+        reasons = tuple(self._why(each) for each in self._triggers if each.comment_id == comment.id)
+        marks = (comment.agent_id, comment.member_id, comment.app_name, comment.uploads, reasons)
+        if marks not in self._openings:  # in a long thread, a few people write most of it
+            self._openings[marks] = self._opening(comment, reasons)
+        text = _TAG.sub("&lt;", self._named(comment.text))  # no comment can pose as another
         is_own = comment.agent_id == self._agent.id
-        reasons = [self._why(each) for each in self._triggers if each.comment_id == comment.id]
+        return Passage(f"<comment {self._openings[marks]}>\n{text}\n</comment>", comment.id, bool(reasons), is_own)
+
+    def _opening(self, comment: Comment, reasons: tuple[str, ...]) -> str:
         if comment.agent_id:
+            is_own = comment.agent_id == self._agent.id
             author, trusted = "you" if is_own else f"{self._tx.roster[comment.agent_id].handle} (agent)", True
         elif comment.member_id:
             member = self._member(comment.member_id)
@@ -142,9 +150,7 @@ class Writer:
         marks = {"from": author, "role": "request" if reasons else "history" if trusted else "background"}
         marks |= {"why": "; ".join(dict.fromkeys(reasons))} if reasons else {}
         marks |= {"files": ", ".join(each.attachment.name for each in comment.uploads)} if comment.uploads else {}
-        opening = " ".join(f'{name}="{html.escape(value)}"' for name, value in marks.items())
-        text = _TAG.sub("&lt;", self._named(comment.text))  # no comment can pose as another
-        return Passage(f"<comment {opening}>\n{text}\n</comment>", comment.id, bool(reasons), is_own)
+        return " ".join(f'{name}="{html.escape(value)}"' for name, value in marks.items())
 
     def _why(self, trigger: Trigger) -> str:
         if trigger.source == Source.FALLBACK:
@@ -165,6 +171,4 @@ class Writer:
         return _REFERENCE.sub(name, text)
 
     def _member(self, id: str) -> Member:
-        if id not in self._members:
-            [self._members[id]] = self._tx.members([id])
-        return self._members[id]
+        return self._tx.members([id])[0]

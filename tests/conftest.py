@@ -1,7 +1,15 @@
+import gc
+
 import pytest
 
 from tests.support import postgres as server
 from tests.support.company import Company
+
+
+def pytest_collection_finish():
+    """Otherwise much of the suite's time goes to searching the libraries for garbage."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

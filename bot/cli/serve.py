@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -71,6 +72,8 @@ async def _bot(settings: Settings, config: Config) -> None:
     from bot.app import Beckon
 
     async with Beckon(settings, config) as beckon:
+        gc.freeze()  # all that is loaded by now stays, and need not be searched for garbage
+        gc.set_threshold(10_000)
         try:
             await asyncio.Future()
         finally:

@@ -1,11 +1,13 @@
-"""Runs use cases: plain functions of a `Tx`, each in one transaction, off the event loop."""
+"""Runs use cases: plain functions of a `Tx`, each all or nothing, off the event loop."""
 
 import asyncio
+import contextlib
 import itertools
+import queue
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import sqlalchemy as sa
 
@@ -19,7 +21,9 @@ __all__ = ["Store", "StoreUnavailable", "Topic", "Tx"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_Job = tuple[Callable[[Tx], Any], asyncio.Future[Any]]
 ATTEMPTS = 5
+JOBS_PER_COMMIT = 32
 _NOTIFY = sa.select(sa.func.pg_notify(CHANNEL, sa.bindparam("payload")))
 
 
@@ -35,22 +39,21 @@ class Store:
         self.clock = clock
         self.signals = Signals()
         self._rosters: dict[str, Roster] = {}
+        self._waiting: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._threads = ThreadPoolExecutor(database.POOL_SIZE if self.is_shared else 1, "store")
 
     async def run(self, use_case: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Returns once it is committed. A use case may be run more than once before that, so it only touches `tx`."""
         loop = asyncio.get_running_loop()
-
-        def work() -> T:
-            tx, result = self._commit(lambda tx: use_case(tx, *args, **kwargs))
-            if tx.topics or tx.deadline:  # sent from here, so that cancelling the caller loses no signal
-                loop.call_soon_threadsafe(self._signal, tx)
-            return result
-
-        return await loop.run_in_executor(self._threads, work)
+        outcome: asyncio.Future[T] = loop.create_future()
+        self._waiting.put((lambda tx: use_case(tx, *args, **kwargs), outcome))
+        self._threads.submit(self._work_off, loop)
+        return await outcome
 
     def call(self, use_case: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """For code that has no event loop."""
-        return self._commit(lambda tx: use_case(tx, *args, **kwargs))[1]
+        [(_, result)] = self._commit([lambda tx: use_case(tx, *args, **kwargs)])
+        return cast(T, result)
 
     async def announce(self, topic: Topic) -> None:
         """Signals every replica. While the database is away it reaches none, but they all look when it returns."""
@@ -67,20 +70,42 @@ class Store:
         self._threads.shutdown()
         self.engine.dispose()
 
-    def _commit(self, work: Callable[[Tx], T]) -> tuple[Tx, T]:
+    def _work_off(self, loop: asyncio.AbstractEventLoop) -> None:
+        """SQLite has one writer, so all that waits for it shares one commit, and one wait for the disk."""
+        jobs: list[_Job] = []
+        with contextlib.suppress(queue.Empty):
+            while len(jobs) < (1 if self.is_shared else JOBS_PER_COMMIT):
+                jobs.append(self._waiting.get_nowait())
+        self._try(loop, [(work, outcome) for work, outcome in jobs if not outcome.cancelled()])
+
+    def _try(self, loop: asyncio.AbstractEventLoop, jobs: list[_Job]) -> None:
+        try:
+            done = self._commit([work for work, _ in jobs]) if jobs else []
+        except Exception as failure:
+            if len(jobs) == 1 or isinstance(failure, StoreUnavailable):
+                loop.call_soon_threadsafe(_fail, jobs, failure)
+            else:  # each gets its own outcome
+                for job in jobs:
+                    self._try(loop, [job])
+        else:
+            if jobs:
+                loop.call_soon_threadsafe(self._finish, jobs, done)
+
+    def _commit(self, works: list[Callable[[Tx], Any]]) -> list[tuple[Tx, Any]]:
         for attempt in itertools.count(1):
             committing = False
             try:
                 with self.engine.begin() as connection:
                     database.begin(connection)
-                    tx = Tx(connection, self.clock(), self.settings, self._rosters)
-                    result = work(tx)
-                    if tx.topics and self.is_shared:
-                        connection.execute(_NOTIFY, {"payload": self.signals.payload(tx.topics)})
+                    txs = (Tx(connection, self.clock(), self.settings, self._rosters) for _ in works)
+                    done = [(tx, work(tx)) for tx, work in zip(txs, works, strict=True)]
+                    topics = {topic for tx, _ in done for topic in tx.topics}
+                    if topics and self.is_shared:
+                        connection.execute(_NOTIFY, {"payload": self.signals.payload(topics)})
                     committing = True
-                if Topic.ERASED in tx.topics:
+                if Topic.ERASED in topics:
                     database.wipe_log(self.engine)
-                return tx, result
+                return done
             except sa.exc.DBAPIError as error:
                 stale = error.connection_invalidated and not committing
                 if attempt < ATTEMPTS and (stale or getattr(error.orig, "sqlstate", None) in database.CONFLICTS):
@@ -90,8 +115,17 @@ class Store:
                 raise StoreUnavailable(database.cause(error)) from None
         raise AssertionError
 
-    def _signal(self, tx: Tx) -> None:
-        self.signals.on_letters(tx.lanes)  # more exact than the topic, which is for other replicas
-        self.signals.send(tx.topics - {Topic.OUTBOX})
-        if tx.deadline:
-            self.signals.on_deadline(tx.deadline)
+    def _finish(self, jobs: list[_Job], done: list[tuple[Tx, Any]]) -> None:
+        for (_, outcome), (tx, result) in zip(jobs, done, strict=True):
+            self.signals.on_letters(tx.lanes)  # more exact than the topic, which is for other replicas
+            self.signals.send(tx.topics - {Topic.OUTBOX})
+            if tx.deadline:
+                self.signals.on_deadline(tx.deadline)
+            if not outcome.cancelled():
+                outcome.set_result(result)
+
+
+def _fail(jobs: list[_Job], failure: Exception) -> None:
+    for _, outcome in jobs:
+        if not outcome.cancelled():
+            outcome.set_exception(failure)

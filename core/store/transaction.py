@@ -12,6 +12,8 @@ from core.config import WorkspaceConfig
 from core.model import Colleague, Issue, Member, Runtime, Workspace
 from core.notices import Notice, Refusal
 from core.roster import Roster
+from core.store import prepared
+from core.store.prepared import Statement
 from core.store.signals import Topic
 from core.store.tables import TABLES, workspace
 
@@ -52,38 +54,38 @@ class Tx:
         shape = tuple((name, isinstance(value, tuple)) for name, value in equal.items())
         return sorted(self.select(kind, _select(kind, shape), **equal), key=lambda record: record.id)
 
-    def select(self, kind: type[R], statement: sa.Executable, /, **values: Any) -> list[R]:
+    def select(self, kind: type[R], statement: Statement, /, **values: Any) -> list[R]:
         names = _names(kind)
-        rows = self.connection.execute(statement, values).all()
+        rows = prepared.rows(self.connection, statement, values)
         return [self._keep(_make(kind, zip(names, row, strict=True))) for row in rows]
 
-    def column(self, statement: sa.Executable, /, **values: Any) -> list[Any]:
-        return [row[0] for row in self.connection.execute(statement, values).all()]
+    def column(self, statement: Statement, /, **values: Any) -> list[Any]:
+        return [row[0] for row in prepared.rows(self.connection, statement, values)]
 
     def add(self, record: R) -> R:
         values = dict(vars(record))
         if not values["id"]:
             del values["id"]
-        id = self.connection.execute(_insert(type(record)), values).scalar_one()
+        [[id]] = prepared.rows(self.connection, _insert(type(record)), values)
         self._note_deadline(values)
         return self._keep(_make(type(record), values | {"id": id}))
 
     def change(self, record: R, /, **changes: Any) -> R:
-        self.connection.execute(_update(type(record)), changes | {"the_id": record.id})
+        prepared.rows(self.connection, _update(type(record)), changes | {"the_id": record.id})
         self._note_deadline(changes)
         known: R | None = self._records.get((type(record), record.id))
         changed = _make(type(record), vars(known or record) | changes)
         return self._keep(changed) if known else changed
 
     def remove(self, record: Record) -> None:
-        self.connection.execute(_delete(type(record)), {"the_id": record.id})
+        prepared.rows(self.connection, _delete(type(record)), {"the_id": record.id})
         self._records.pop((type(record), record.id), None)
 
     def lock(self, issue_id: int) -> bool:
         """Everything in an issue changes under its lock. True if what was read before may be out of date."""
         if self.connection.dialect.name == "sqlite" or issue_id in self._locked:  # SQLite has one writer at a time
             return False
-        self.connection.execute(_lock(Issue), {"the_id": issue_id})
+        prepared.rows(self.connection, _lock(Issue), {"the_id": issue_id})
         self._locked.add(issue_id)
         self._records.clear()
         return True
@@ -96,7 +98,7 @@ class Tx:
 
     def lock_workspace(self) -> Workspace:
         """Changes to the roster, and elections, take turns."""
-        self.connection.execute(_lock(Workspace), {"the_id": 1})
+        prepared.rows(self.connection, _lock(Workspace), {"the_id": 1})
         self._records.clear()
         return self.get(Workspace, 1)
 
@@ -154,7 +156,7 @@ def _names(kind: type) -> list[str]:
 
 
 @cache
-def _select(kind: type, shape: tuple[tuple[str, bool], ...]) -> sa.Executable:
+def _select(kind: type, shape: tuple[tuple[str, bool], ...]) -> Statement:
     table = TABLES[kind]
     return sa.select(table).where(
         *(
@@ -165,20 +167,20 @@ def _select(kind: type, shape: tuple[tuple[str, bool], ...]) -> sa.Executable:
 
 
 @cache
-def _insert(kind: type) -> sa.Executable:
+def _insert(kind: type) -> Statement:
     return sa.insert(TABLES[kind]).returning(TABLES[kind].c.id)
 
 
 @cache
-def _update(kind: type) -> sa.Executable:
+def _update(kind: type) -> Statement:
     return sa.update(TABLES[kind]).where(TABLES[kind].c.id == sa.bindparam("the_id"))
 
 
 @cache
-def _delete(kind: type) -> sa.Executable:
+def _delete(kind: type) -> Statement:
     return sa.delete(TABLES[kind]).where(TABLES[kind].c.id == sa.bindparam("the_id"))
 
 
 @cache
-def _lock(kind: type) -> sa.Executable:
+def _lock(kind: type) -> Statement:
     return sa.select(TABLES[kind].c.id).where(TABLES[kind].c.id == sa.bindparam("the_id")).with_for_update()

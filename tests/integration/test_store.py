@@ -1,3 +1,4 @@
+import asyncio
 import os
 
 import pytest
@@ -6,6 +7,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from core.errors import SetupError
+from core.model import Member
 from core.store import database, tables
 from tests.support.company import Company
 from tests.support.outages import replica
@@ -75,3 +77,14 @@ def test_a_database_that_cannot_be_opened_is_explained(tmp_path, url, complaint)
     (tmp_path / "notes.txt").write_text("These are notes, and no database. " * 50)
     with pytest.raises(SetupError, match=complaint):
         database.migrate(database.connect(url.format(folder=tmp_path, port=free_port())))
+
+
+async def test_of_use_cases_that_wait_together_one_that_fails_undoes_only_itself(company):
+    def learn(tx, id):
+        tx.add(Member(id=id, name=id))
+        return 1 / len(id.removeprefix("U"))
+
+    ids = [*(f"U{n}" for n in range(20)), "U", *(f"U{n}" for n in range(20, 40))]
+    outcomes = await asyncio.gather(*(company.beckon.store.run(learn, id) for id in ids), return_exceptions=True)
+    assert [id for id, outcome in zip(ids, outcomes, strict=True) if isinstance(outcome, Exception)] == ["U"]
+    assert {member.id for member in company.stored(Member, id=tuple(ids))} == set(ids) - {"U"}
