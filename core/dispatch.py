@@ -32,11 +32,13 @@ def people_in(comment: Comment) -> list[str]:
     return [comment.member_id or "", *comment.mentions.people[: limits.PEOPLE_LOOKED_UP]]
 
 
-def edited(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment) -> None:
+def edited(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, *, adds_all: bool) -> None:
     """Routes the new text on the thread as it stood. Only agents that are newly named are added."""
     if not comment.standing:
         return
     author = tx.get(Member, comment.member_id)
+    if adds_all:
+        _notify_everyone(tx, issue, comment, author)
     decision = _decide(tx, comment, author)
     comment = tx.change(comment, rule=decision.rule)
     given = {(each.agent_id, each.watches): each for each in triggers_for(tx, decision, comment, author)}

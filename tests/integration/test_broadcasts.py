@@ -53,3 +53,10 @@ async def test_here_in_a_note_does_not_grow_into_a_ping_of_the_channel(company, 
     [note] = channel.notices()
     assert "@here lunch?" in note
     assert company.sandbox.workspace.notified == []
+
+
+async def test_an_all_that_an_edit_adds_notifies_once(company, channel):
+    thread = await channel.say("release day")
+    await channel.edit(thread.root, "@all release day")
+    await channel.edit(thread.root, "@all release day, says @Bob")
+    assert (pings(company), channel.private()) == (["channel"], [])
