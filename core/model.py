@@ -171,8 +171,8 @@ class Standing:
     muted: bool = False
     replied_to: Target | None = None
     last_active: Target | None = None
-    leaders: tuple[Target, ...] = ()
     has_fallback: bool = False
+    leaders: tuple[Target, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -228,11 +228,11 @@ async def test_known_channels_are_caught_up_on_where_slack_lists_none(company, c
     await channel.say("@coder go")
     company.sandbox.faults.refuse("users.conversations", "unknown_method", times=9)
     await company.start()
-    assert len(channel.private()) == 1
+    assert company.running() == ["coder"]
 
 
 async def test_a_channel_whose_history_cannot_be_read_still_works(company):
     company.sandbox.faults.server_error("conversations.history", 404, times=9)
     new = company.add_channel("CNEW", "new")
-    await new.ask("@coder go")
+    await new.say("@coder go")
     assert company.running() == ["coder"]
