@@ -72,7 +72,8 @@ class CatchUp:
             for channel in await self._channels()
         ]
         failed = set()
-        for gap in sorted(gaps, key=lambda gap: not gap.is_active):
+        # The longest unread go first, or rounds that keep being cut short would never reach the last channels.
+        for gap in sorted(gaps, key=lambda gap: (not gap.is_active, gap.start)):
             id = gap.channel.id
             is_due = after_a_break or quiet_too or gap.is_active or id in again
             if is_due and not await _went_well(f"Catch-up in {id}", self._read_channel(gap, listed_at)):

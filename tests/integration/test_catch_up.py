@@ -1,5 +1,6 @@
 import pytest
 
+from core import channels
 from tests.support.company import Company, handle_of
 from tests.support.outages import DAY, calls, chatter, downtime, next_round, requests
 from tests.support.screens import buttons
@@ -236,3 +237,15 @@ async def test_a_channel_whose_history_cannot_be_read_still_works(company):
     new = company.add_channel("CNEW", "new")
     await new.say("@coder go")
     assert company.running() == ["coder"]
+
+
+async def test_the_channel_that_has_gone_unread_longest_is_read_first(company, channel):
+    later = company.add_channel("CZOO", "zoo")
+    for each in (channel, later):
+        await each.say("hello")
+    await company.restart()
+    await company.wait(100)
+    await company.beckon.store.run(channels.describe, channel.id, read_until=company.clock.now)
+    company.sandbox.calls.clear()
+    await company.restart()
+    assert [call.args["channel"] for call in calls(company, "conversations.history")] == [later.id, channel.id]
