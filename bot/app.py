@@ -65,7 +65,7 @@ class Beckon:
         self.screens = Screens(self.slack)
         self.user_groups = UserGroups(self.store, self.slack)
         self.runtimes = {
-            name: (runtimes or {}).get(name) or build(name, section, settings.environ)
+            name: (runtimes or {}).get(name) or build(name, section, settings.environ, self.store.is_busy)
             for name, section in config.runtimes.items()
             if section.kind != "remote"
         }

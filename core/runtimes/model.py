@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from core import limits
@@ -25,17 +25,20 @@ if TYPE_CHECKING:
 
 PROGRESS_CHARS = 500
 PROBE_SECONDS = 60
+GIVE_WAY_SECONDS = 0.002
 TOO_LONG = f"\n\n_The answer was cut at {limits.ANSWER_CHARS:,} characters._"
 OUT_OF_TOKENS = "\n\n_The model stopped at its token limit. Ask it to go on, or raise `max_tokens`._"
 
 
 class ModelRuntime:
-    def __init__(self, config: ModelConfig, environ: Mapping[str, str]) -> None:
+    def __init__(self, config: ModelConfig, environ: Mapping[str, str], store_is_busy: Callable[[], bool]) -> None:
         self.max_runs = config.max_runs
         self._config = config
         self._key = environ.get(config.api_key_env, "").strip() if config.api_key_env else ""
         self._host = host_of(config)
         self._connection: asyncio.Task[tuple[Model, AsyncClient]] | None = None
+        self._turn = asyncio.Lock()
+        self._store_is_busy = store_is_busy
 
     async def problem(self) -> str | None:
         variable = self._config.api_key_env
@@ -96,6 +99,14 @@ class ModelRuntime:
         self._connection = self._connection or asyncio.create_task(asyncio.to_thread(connect, self._config, self._key))
         return self._connection
 
+    async def _take_turn(self) -> None:
+        """Many streams can fill a core, and acks must not wait for them.
+
+        So they share one place in the event loop, and pause for the store's thread, which would seldom get the GIL.
+        """
+        async with self._turn:
+            await asyncio.sleep(GIVE_WAY_SECONDS if self._store_is_busy() else 0)
+
     async def _stream(self, model: Model, request: ModelRequest, link: Link) -> str:
         from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
         from pydantic_ai.models import ModelRequestParameters
@@ -112,6 +123,7 @@ class ModelRuntime:
                 try:
                     async for event in stream:
                         silence.reschedule(now() + seconds)
+                        await self._take_turn()
                         match event:
                             case PartStartEvent(part=TextPart(content=more)):
                                 pass

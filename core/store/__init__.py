@@ -40,6 +40,7 @@ class Store:
         self.signals = Signals()
         self._rosters: dict[str, Roster] = {}
         self._waiting: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._awaited = 0
         self._threads = ThreadPoolExecutor(database.POOL_SIZE if self.is_shared else 1, "store")
 
     async def run(self, use_case: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -48,7 +49,14 @@ class Store:
         outcome: asyncio.Future[T] = loop.create_future()
         self._waiting.put((lambda tx: use_case(tx, *args, **kwargs), outcome))
         self._threads.submit(self._work_off, loop)
-        return await outcome
+        self._awaited += 1
+        try:
+            return await outcome
+        finally:
+            self._awaited -= 1
+
+    def is_busy(self) -> bool:
+        return self._awaited > 0
 
     def call(self, use_case: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """For code that has no event loop."""

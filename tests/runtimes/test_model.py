@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import itertools
 import json
 import socket
 import subprocess
@@ -55,9 +56,10 @@ async def model():
 async def runtime(request, model):
     made = []
 
-    def make(key=KEY, **settings):
+    def make(key=KEY, store_is_busy=False, **settings):
         defaults = {"provider": request.param, "model": "tiny", "base_url": model.base_url, "api_key_env": "MODEL_KEY"}
-        made.append(build("local", ModelConfig(kind="model", **defaults | settings), {"MODEL_KEY": key}))
+        config = ModelConfig(kind="model", **defaults | settings)
+        made.append(build("local", config, {"MODEL_KEY": key}, lambda: store_is_busy))
         return made[-1]
 
     yield make
@@ -75,6 +77,19 @@ async def test_words_stream_as_progress_and_end_as_the_answer_with_its_usage(run
     assert (call.system, call.prompt, call.body["max_tokens"]) == ("Be brief.", "Is this safe?", 99)
     assert KEY in call.headers.get("Authorization", "") + call.headers.get("X-Api-Key", "")
     assert link.usage == Usage(INPUT_TOKENS, OUTPUT_TOKENS)
+
+
+@pytest.mark.parametrize("store_is_busy", [False, True])
+async def test_streams_take_turns_with_the_rest_of_the_event_loop_and_all_end_whole(runtime, model, store_is_busy):
+    shared, text = runtime(store_is_busy=store_is_busy), "word " * 10 + "end"
+    model.respond = lambda call: text
+    runs, links = zip(*(start(shared) for _ in range(10)), strict=True)
+    heard = [0]
+    while not all(run.done() for run in runs):
+        await asyncio.sleep(0)
+        heard.append(sum(link.words.qsize() for link in links))
+    assert max(after - before for before, after in itertools.pairwise(heard)) == 1
+    assert {run.result().text for run in runs} == {text}
 
 
 @pytest.mark.parametrize("said", ["", "Well "])
