@@ -13,7 +13,8 @@ STEPS = ("event to preview", "Start to model request", "last token to post")
 
 
 async def sqlite():
-    await _beside_the_floor({"SQLite": Stage(), "SQLite, large": Stage(agents=500, prepare=history.prepare)})
+    full_prompt, large = Stage(prepare=history.add_thread), Stage(agents=500, prepare=history.prepare)
+    await _beside_the_floor({"SQLite": Stage(), "SQLite, full prompt": full_prompt, "SQLite, large": large})
 
 
 async def postgresql():

@@ -4,7 +4,7 @@ import time
 
 import sqlalchemy as sa
 
-from core import colleagues, config_file
+from core import colleagues, config_file, limits
 from core.config import PreviewMode
 from core.model import Comment, Discussion, Issue, Preview, Run, Trigger
 from core.states import CommentState, PreviewState, RunState, Source, TriggerState
@@ -17,11 +17,16 @@ REPLIES = 5000
 TEXT = "The checkout fails when two people pay for the last item at once; the trace points at the stock lock. "
 
 
-def prepare(stage):
+def add_thread(stage, replies=limits.HISTORY_COMMENTS):
+    """Unless told otherwise, just long enough to fill a prompt."""
     workspace, channel = stage.sandbox.workspace, stage.channels[0]
     stage.long_thread = workspace.post(channel, {"user": stage.people[0].id, "text": TEXT})["ts"]
-    for number in range(REPLIES):
+    for number in range(replies):
         workspace.post(channel, {"user": stage.people[number % 10].id, "text": TEXT}, stage.long_thread)
+
+
+def prepare(stage):
+    add_thread(stage, REPLIES)
     config = config_file.read(stage.folder / "beckon.toml")
     store = Store(f"sqlite:///{stage.folder}/beckon.db", config.workspace)
     database.migrate(store.engine)

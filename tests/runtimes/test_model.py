@@ -83,6 +83,7 @@ async def test_words_stream_as_progress_and_end_as_the_answer_with_its_usage(run
 async def test_streams_take_turns_with_the_rest_of_the_event_loop_and_all_end_whole(runtime, model, store_is_busy):
     shared, text = runtime(store_is_busy=store_is_busy), "word " * 10 + "end"
     model.respond = lambda call: text
+    assert await shared.probe() is None  # its client is made in a thread, which the loop below would starve
     runs, links = zip(*(start(shared) for _ in range(10)), strict=True)
     heard = [0]
     while not all(run.done() for run in runs):
