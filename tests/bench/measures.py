@@ -127,7 +127,8 @@ async def under_limits(stage, minutes=3):
 
     async def ask(person, channel, number, delay, thinking):
         await asyncio.sleep(delay)
-        root = await person.say(channel, f"@{stage.agents[number % 40]} question-{number}?")
+        agent = stage.agents[(number + number // 40) % 40]  # another each minute, or two close questions would merge
+        root = await person.say(channel, f"@{agent} question-{number}?")
         call = await stage.model.next_call(lambda call: f"question-{number}?\n</comment>" in call.prompt[-200:], 120)
         await asyncio.sleep(thinking)
         began = time.perf_counter()
