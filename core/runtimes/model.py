@@ -102,7 +102,7 @@ class ModelRuntime:
     async def _take_turn(self) -> None:
         """Many streams can fill a core, and acks must not wait for them.
 
-        So they share one place in the event loop, and pause for the store's thread, which would seldom get the GIL.
+        So a runtime's streams take turns, and pause for the store's thread, which would seldom get the GIL.
         """
         async with self._turn:
             await asyncio.sleep(GIVE_WAY_SECONDS if self._store_is_busy() else 0)

@@ -48,9 +48,9 @@ class Store:
         loop = asyncio.get_running_loop()
         outcome: asyncio.Future[T] = loop.create_future()
         self._waiting.put((lambda tx: use_case(tx, *args, **kwargs), outcome))
-        self._threads.submit(self._work_off, loop)
         self._awaited += 1
         try:
+            self._threads.submit(self._work_off, loop)
             return await outcome
         finally:
             self._awaited -= 1

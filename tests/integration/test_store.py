@@ -6,9 +6,10 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from core.config import WorkspaceConfig
 from core.errors import SetupError
 from core.model import Member
-from core.store import database, tables
+from core.store import Store, database, tables
 from tests.support.company import Company
 from tests.support.outages import replica
 from tests.support.postgres import free_port
@@ -88,3 +89,13 @@ async def test_of_use_cases_that_wait_together_one_that_fails_undoes_only_itself
     outcomes = await asyncio.gather(*(company.beckon.store.run(learn, id) for id in ids), return_exceptions=True)
     assert [id for id, outcome in zip(ids, outcomes, strict=True) if isinstance(outcome, Exception)] == ["U"]
     assert {member.id for member in company.stored(Member, id=tuple(ids))} == set(ids) - {"U"}
+
+
+async def test_the_store_is_busy_only_while_a_use_case_is_awaited(engine, database_url):
+    store = Store(database_url, WorkspaceConfig())
+    assert not store.is_busy()
+    assert await store.run(lambda tx: store.is_busy())
+    with pytest.raises(ZeroDivisionError):
+        await store.run(lambda tx: 1 / 0)
+    assert not store.is_busy()
+    store.close()

@@ -56,10 +56,10 @@ async def model():
 async def runtime(request, model):
     made = []
 
-    def make(key=KEY, store_is_busy=False, **settings):
+    def make(key=KEY, store_is_busy=lambda: False, **settings):
         defaults = {"provider": request.param, "model": "tiny", "base_url": model.base_url, "api_key_env": "MODEL_KEY"}
         config = ModelConfig(kind="model", **defaults | settings)
-        made.append(build("local", config, {"MODEL_KEY": key}, lambda: store_is_busy))
+        made.append(build("local", config, {"MODEL_KEY": key}, store_is_busy))
         return made[-1]
 
     yield make
@@ -81,7 +81,7 @@ async def test_words_stream_as_progress_and_end_as_the_answer_with_its_usage(run
 
 @pytest.mark.parametrize("store_is_busy", [False, True])
 async def test_streams_take_turns_with_the_rest_of_the_event_loop_and_all_end_whole(runtime, model, store_is_busy):
-    shared, text = runtime(store_is_busy=store_is_busy), "word " * 10 + "end"
+    shared, text = runtime(store_is_busy=lambda: store_is_busy), "word " * 10 + "end"
     model.respond = lambda call: text
     assert await shared.probe() is None  # its client is made in a thread, which the loop below would starve
     runs, links = zip(*(start(shared) for _ in range(10)), strict=True)
@@ -91,6 +91,21 @@ async def test_streams_take_turns_with_the_rest_of_the_event_loop_and_all_end_wh
         heard.append(sum(link.words.qsize() for link in links))
     assert max(after - before for before, after in itertools.pairwise(heard)) == 1
     assert {run.result().text for run in runs} == {text}
+
+
+async def test_a_stream_pauses_only_while_the_store_is_busy(runtime, model, monkeypatch):
+    monkeypatch.setattr("core.runtimes.model.GIVE_WAY_SECONDS", 3600)
+    busy = asyncio.Event()
+    run, link = start(runtime(store_is_busy=busy.is_set))
+    call = await model.next_call()
+    await call.say("It ")
+    await link.heard("It ")
+    busy.set()
+    await call.finish("is safe.")
+    await asyncio.wait([run], timeout=0.2)
+    assert link.words.empty() and not run.done()
+    run.cancel()
+    await asyncio.wait([run])
 
 
 @pytest.mark.parametrize("said", ["", "Well "])
