@@ -1,6 +1,9 @@
+from contextlib import suppress
+
 import pytest
 import sqlalchemy as sa
 
+from core.store import StoreUnavailable
 from tests.support import postgres as server
 from tests.support.company import Company
 from tests.support.outages import fetch, requests, serve_http
@@ -49,7 +52,8 @@ async def test_an_answer_that_meets_a_full_disk_is_posted_once_there_is_room(on_
     with caplog.at_level("INFO", "core"):
         await company.call("reviewer").finish("x" * 7000)
         await company.until(lambda: "answered" in caplog.text)
-    await company.beckon.store.run(lambda tx: None)
+    with suppress(StoreUnavailable):  # it waits for the answer's commit, and fails too if it shares that one
+        await company.beckon.store.run(lambda tx: None)
     assert thread.answers() == []
 
     limit_pages(company, 10**6)
