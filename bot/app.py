@@ -11,22 +11,24 @@ from typing import Self
 from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
-from bot import files, http
-from bot.catch_up import CatchUp
-from bot.connection import Connection
-from bot.delivery import Deliverer
-from bot.directory import Directory
+from bot import http
+from bot.inbound import downloads
+from bot.inbound.catch_up import CatchUp
+from bot.inbound.connection import Connection
+from bot.inbound.lookups import Directory
 from bot.listeners import Services, buttons, commands, composer, direct, events, home, issue, pickers, who_runs
 from bot.listeners import colleagues as colleague_modals
-from bot.screens import Screens
+from bot.outbound.delivery import Deliverer
+from bot.outbound.user_groups import UserGroups
+from bot.outbound.view_updater import Screens
 from bot.settings import Settings
 from bot.slack import BAD_TOKEN, RateLimited, Refused, Slack, Unclear, backoff
-from bot.user_groups import UserGroups
-from core import claims, colleagues
+from core.admin import roster_sync
 from core.config import Config
-from core.desk import StoreDesk
+from core.domain.errors import SetupError
 from core.election import Election
-from core.errors import SetupError
+from core.execution import claims
+from core.execution.job_source import StoreDesk
 from core.runtimes.build import build
 from core.runtimes.protocol import Runtime
 from core.runtimes.worker import Worker
@@ -57,7 +59,7 @@ class Beckon:
         app_token = settings.app_token
         self.store = Store(settings.database_url, config.workspace, clock)
         self.timers = Timers(self.store)
-        self.desk = StoreDesk(self.store, partial(files.download, self.slack))
+        self.desk = StoreDesk(self.store, partial(downloads.download, self.slack))
         self.election = Election(self.store)
         self.directory = Directory(self.store, self.slack)
         self.deliverer = Deliverer(self.store, self.slack, self.election.is_won)
@@ -131,7 +133,7 @@ class Beckon:
             stack.enter_context(lock)
         await asyncio.to_thread(database.migrate, self.store.engine)
         await self._identify()
-        await self.store.run(colleagues.load, self.config)
+        await self.store.run(roster_sync.load, self.config)
         await self.store.run(claims.restart, alone=not self.store.is_shared)
         for runtime in self.runtimes.values():
             stack.push_async_callback(runtime.close)

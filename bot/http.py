@@ -10,9 +10,9 @@ from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.async_app import AsyncApp
 
 from bot import metrics
-from core import limits
-from core.desk import StoreDesk
-from core.errors import SetupError
+from core.domain import limits
+from core.domain.errors import SetupError
+from core.execution.job_source import StoreDesk
 from core.runtimes import gateway
 from core.store import Store, StoreUnavailable
 

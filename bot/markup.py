@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from bot.slack import Json
-from core.mentions import Ref
+from core.domain.mentions import Ref
 
 _TOKEN = re.compile(r"<([^<>]*)>")
 # Whichever starts first wins: code may hold a token, and a link's label may hold a backtick.

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from prometheus_client import Counter, Gauge, Histogram
 
-from core.states import ACTIVE
+from core.domain.states import ACTIVE
 from core.store import Tx, queries, tables
 
 EVENTS = Counter("beckon_events", "Events from Slack, by what became of them", ["outcome"])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
-from core.errors import SetupError
+from core.domain.errors import SetupError
 
 TOKENS = {
     "SLACK_BOT_TOKEN": ("xoxb-", 'the "Bot User OAuth Token" under OAuth & Permissions'),

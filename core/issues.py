@@ -1,8 +1,8 @@
 """Finds issues and discussions, and reads how a discussion stands."""
 
-from core.config import Merge, PreviewMode
-from core.model import Comment, Discussion, Issue, Member, Position, Standing, Target, Trigger, position_of
-from core.notices import Notice, Refusal
+from core.domain.notices import Notice, Refusal
+from core.domain.records import Comment, Discussion, Issue, Member, Position, Standing, Target, Trigger, position_of
+from core.domain.states import Merge, PreviewMode
 from core.store import Tx, queries
 
 

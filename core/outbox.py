@@ -1,10 +1,10 @@
-"""Everything that Beckon says is first a letter, committed with its cause. `bot.delivery` sends them."""
+"""Everything that Beckon says is first a letter, committed with its cause. `bot.outbound.delivery` sends them."""
 
 import secrets
 from typing import Any
 
-from core.model import Comment, Letter, LetterKind, Run, Told
-from core.notices import Notice
+from core.domain.notices import Notice
+from core.domain.records import Comment, Letter, LetterKind, Run, Told
 from core.store import Topic, Tx
 
 DAY = 86_400

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from core import outbox, prompts
-from core.model import Conversation, Issue, LetterKind, Prompt
-from core.states import CommentState, TriggerState
+from core import outbox
+from core.domain.records import Conversation, Issue, LetterKind, Prompt
+from core.domain.states import CommentState, TriggerState
+from core.execution import prompts
 from core.store import Topic, Tx, tables
 
 AT_ONCE = 200  # discussions, and runs, in one transaction

@@ -14,8 +14,10 @@ from typing import Any
 import sqlalchemy as sa
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
-from core import approvals, claims, fallbacks, previews, retention, runs
-from core.model import Approval, Draft, Preview, Run, Trigger
+from core import retention
+from core.domain.records import Approval, Draft, Preview, Run, Trigger
+from core.execution import claims
+from core.queueing import approvals, fallbacks, previews, runs
 from core.store import Store, StoreUnavailable, Tx
 from core.store.tables import TABLES
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from core.errors import SetupError
+from core.domain.errors import SetupError
 
 app = typer.Typer(
     help="One Slack app in which your AI agents work as colleagues.",

@@ -2,8 +2,7 @@
 
 from bot.cli.tables import print_table
 from bot.settings import Settings
-from core import config_file
-from core.config import AccessSetting, AcpConfig, ModelConfig, RemoteConfig
+from core.config import AccessSetting, AcpConfig, ModelConfig, RemoteConfig, config_file
 
 
 def report() -> None:

@@ -9,9 +9,8 @@ from bot.cli.serve import PROXIES, until_stopped
 from bot.demo.cast import Cast, assemble
 from bot.demo.stage import Stage
 from bot.settings import Settings
-from core import config_file
-from core.config import ModelConfig
-from core.errors import SetupError
+from core.config import ModelConfig, config_file
+from core.domain.errors import SetupError
 
 
 def serve(port: int, model: ModelConfig | None, rehearsal: bool) -> None:

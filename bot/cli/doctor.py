@@ -15,9 +15,9 @@ from bot import logs
 from bot.cli import doctor_slack
 from bot.cli.findings import Finding, fault, fine, note
 from bot.settings import Settings
-from core import config_file, model
-from core.config import AcpConfig, Config, ModelConfig
-from core.errors import SetupError
+from core.config import AcpConfig, Config, ModelConfig, config_file
+from core.domain import records
+from core.domain.errors import SetupError
 from core.runtimes.acp import AcpRuntime
 from core.runtimes.build import build
 from core.runtimes.model import ModelRuntime
@@ -97,7 +97,7 @@ def _database(url: str) -> tuple[str, dict[str, sa.RowMapping]]:
         with engine.connect() as connection:
             revision = MigrationContext.configure(connection).get_current_revision()
             if revision == scripts.get_current_head():
-                return name, {row["id"]: row for row in connection.execute(TABLES[model.Runtime].select()).mappings()}
+                return name, {row["id"]: row for row in connection.execute(TABLES[records.Runtime].select()).mappings()}
     except sa.exc.DBAPIError as error:
         raise SetupError(f"{name} cannot be opened: {database.cause(error).rstrip('.')}") from None
     finally:

@@ -13,7 +13,7 @@ from bot.cli.serve import honour_no_proxy
 from bot.settings import Settings
 from bot.slack import BAD_TOKEN, Json, RateLimited, Refused, Slack, Unclear
 from core.config import Config
-from core.errors import SetupError
+from core.domain.errors import SetupError
 
 HELLO_SECONDS = 10
 FAILURES = (Refused, Unclear, RateLimited, SlackApiError, aiohttp.ClientError, OSError)

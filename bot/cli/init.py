@@ -13,7 +13,7 @@ from bot import manifest
 from bot.cli import starter
 from bot.settings import Settings
 from core.config import MEMBER_ID, AccessSetting, ModelConfig
-from core.errors import SetupError
+from core.domain.errors import SetupError
 
 T = TypeVar("T")
 WHERE_THE_ID_IS = 'In Slack, open your profile, then ⋮ and "Copy member ID"'

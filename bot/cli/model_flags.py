@@ -3,8 +3,8 @@
 from pydantic import ValidationError
 
 from core.config import ModelConfig
-from core.config_file import SECRET
-from core.errors import SetupError
+from core.config.config_file import SECRET
+from core.domain.errors import SetupError
 
 
 def read(model: str | None, base_url: str | None, provider: str | None, api_key_env: str | None) -> ModelConfig | None:

@@ -10,9 +10,9 @@ from bot.cli import storage
 from bot.cli.tables import print_table, printable
 from bot.settings import Settings
 from bot.views.notices import CAUSES
-from core import queue
-from core.errors import SetupError
-from core.model import Comment, Issue, Member, Prompt, Run, Trigger
+from core.domain.errors import SetupError
+from core.domain.records import Comment, Issue, Member, Prompt, Run, Trigger
+from core.queueing import queue
 from core.store import Tx, queries
 
 Entry = dict[str, Any]

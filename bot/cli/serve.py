@@ -13,9 +13,8 @@ from typing import Any
 
 from bot import logs
 from bot.settings import Settings
-from core import config_file
-from core.config import Config
-from core.errors import SetupError
+from core.config import Config, config_file
+from core.domain.errors import SetupError
 from core.runtimes.protocol import DeskRefusal, DeskUnreachable
 
 DRAIN_SECONDS = 20

@@ -8,9 +8,10 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from bot.settings import Settings
-from core import colleagues, config_file, desk
-from core.config import WorkspaceConfig
-from core.errors import SetupError
+from core.admin import roster_sync
+from core.config import WorkspaceConfig, config_file
+from core.domain.errors import SetupError
+from core.execution import job_source
 from core.store import Store, StoreUnavailable, database
 from core.store.copy import copy_all
 
@@ -45,8 +46,8 @@ def token(name: str) -> None:
             f'{settings.config_path} has no remote runtime "{name}". Add [runtimes.{name}] with kind = "remote"'
         )
     with opened(settings, config.workspace) as store:
-        store.call(colleagues.load_runtime, name, config.runtimes[name])
-        print(store.call(desk.issue_token, name))
+        store.call(roster_sync.load_runtime, name, config.runtimes[name])
+        print(store.call(job_source.issue_token, name))
     print("Set it as BECKON_RUNTIME_TOKEN on the other computer. It is not shown again.", file=sys.stderr)
 
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from core.config import AccessSetting, AgentConfig, Config, ModelConfig, PreviewMode, RemoteConfig, TeamConfig
-from core.handles import fold
+from core.config import AccessSetting, AgentConfig, Config, ModelConfig, RemoteConfig, TeamConfig
+from core.domain.handles import fold
+from core.domain.states import PreviewMode
 
 OWNER, COLLEAGUE, ADMIN, GUEST = "UADA", "UBOB", "UCLEO", "UDEV"
 PEOPLE = {OWNER: ("Ada", "owner"), COLLEAGUE: ("Bob", "colleague"), ADMIN: ("Cleo", "admin"), GUEST: ("Dev", "guest")}

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection
 
 from bot.demo.cast import COLLEAGUE, FALLBACK_SECONDS, OWNER, Cast
-from bot.sandbox.page import Step
-from core.model import Comment, Preview, Run, Trigger
-from core.states import Cause, CommentKind, PreviewState, RunState, Source, TriggerState
+from bot.fake_slack.page import Step
+from core.domain.records import Comment, Preview, Run, Trigger
+from core.domain.states import Cause, CommentKind, PreviewState, RunState, Source, TriggerState
 from core.store import Tx
 
 

@@ -3,10 +3,11 @@
 import asyncio
 
 from bot.app import Beckon
-from core import claims, model
+from core.domain import records
+from core.domain.states import RunState
+from core.execution import claims
 from core.runtimes.protocol import Runtime
 from core.runtimes.worker import Worker
-from core.states import RunState
 from core.store import Tx
 
 
@@ -37,9 +38,9 @@ class Laptop:
         await self._runtime.close()
 
     def _queued(self, tx: Tx) -> list[int]:
-        return [run.id for run in tx.all(model.Run, runtime=self._name, state=RunState.WAITING)]
+        return [run.id for run in tx.all(records.Run, runtime=self._name, state=RunState.WAITING)]
 
     def _dismiss(self, tx: Tx) -> None:
         """A real laptop counts as online until its lease lapses, which is too long to watch."""
-        for worker in tx.all(model.Worker, runtime=self._name):
+        for worker in tx.all(records.Worker, runtime=self._name):
             claims.dismiss(tx, worker.id)

@@ -5,7 +5,8 @@ import html
 import re
 from dataclasses import dataclass
 
-from core.runtimes.protocol import Answer, Job, Link, Passage, Progress
+from core.domain.jobs import Job, Passage, Progress
+from core.runtimes.protocol import Answer, Link
 
 SECONDS = 3.0
 QUOTED_CHARS = 120

@@ -13,13 +13,14 @@ from bot.demo import checklist
 from bot.demo.cast import OWNER, PEOPLE, Cast
 from bot.demo.laptop import Laptop
 from bot.demo.rehearsal import Rehearsal
+from bot.fake_slack import Sandbox, page
 from bot.markup import escape
-from bot.sandbox import Sandbox, page
 from bot.settings import Settings
 from bot.views.commands import SUBCOMMANDS
-from core import access, issues
-from core.errors import SetupError
-from core.model import Member
+from core import issues
+from core.domain import access
+from core.domain.errors import SetupError
+from core.domain.records import Member
 from core.runtimes.build import build
 from core.runtimes.protocol import Runtime
 from core.store import Tx

@@ -3,12 +3,12 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from bot.directory import Directory
-from bot.screens import Screens
+from bot.inbound.lookups import Directory
+from bot.outbound.view_updater import Screens
 from bot.slack import Identity, Json, Refused, Slack, Unclear
-from core.model import Issue
-from core.notices import Notice, Refusal
-from core.overview import Place
+from core.domain.notices import Notice, Refusal
+from core.domain.records import Issue
+from core.reports.overview import Place
 from core.store import Store, StoreUnavailable
 
 LOOKUP_SECONDS = 2  # Slack waits 3 for the ack

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncRespond
 
-from bot import sheets
+from bot import presenters
 from bot.listeners import TRY_AGAIN, Services
 from bot.slack import Identity, Json
 from bot.views import commands, notices
 from bot.views import runs as run_views
 from bot.views.blocks import View, simple
-from core import approvals, assignment, drafts, handoffs, previews, runs
-from core.config import Merge
-from core.model import Approval, Draft, Issue, Member, Preview
-from core.notices import Notice, Refusal
-from core.states import ApprovalState
+from core.admin import issue_settings
+from core.domain.notices import Notice, Refusal
+from core.domain.records import Approval, Draft, Issue, Member, Preview
+from core.domain.states import ApprovalState, Merge
+from core.inbound import drafts
+from core.queueing import approvals, handoffs, previews, runs
 from core.store import Tx
 
 VERDICTS = {
@@ -77,8 +78,8 @@ async def apply(services: Services, body: Json) -> tuple[View | None, bool]:
 
 def _sheet(tx: Tx, click: Click) -> View:
     if click.is_draft:
-        return sheets.draft(tx, tx.get(Draft, click.id))
-    return sheets.preview(tx, click.me, tx.get(Preview, click.id))
+        return presenters.draft(tx, tx.get(Draft, click.id))
+    return presenters.preview(tx, click.me, tx.get(Preview, click.id))
 
 
 def _toggle(tx: Tx, click: Click) -> View:
@@ -109,7 +110,7 @@ def _asking(tx: Tx, click: Click) -> View:
 def _merge(tx: Tx, click: Click) -> View:
     issue = tx.get(Issue, previews.own(tx, click.member_id, click.id).issue_id)
     merge = Merge.DISCUSSION if click.state == Merge.DISCUSSION else Merge.ISSUE
-    assignment.set_merge(tx, click.member_id, issue.channel, merge)
+    issue_settings.set_merge(tx, click.member_id, issue.channel, merge)
     return _sheet(tx, click)
 
 
@@ -129,7 +130,7 @@ def _continue(tx: Tx, click: Click) -> View:
 
 def _decide(tx: Tx, click: Click) -> View:
     approvals.decide(tx, click.member_id, click.id, VERDICTS[click.action])
-    return sheets.approval(tx, tx.get(Approval, click.id))
+    return presenters.approval(tx, tx.get(Approval, click.id))
 
 
 def _delete(tx: Tx, click: Click) -> None:

@@ -10,10 +10,11 @@ from bot.listeners import Services, home, modals
 from bot.listeners.modals import Form
 from bot.slack import Json
 from bot.views import cards, colleague_forms
-from core import access, agents, teams
-from core.agents import Profile
-from core.model import Access, Change, Colleague, Member, Seat
-from core.notices import Notice, Refusal, bad_field
+from core.admin import agents, teams
+from core.admin.agents import Profile
+from core.domain import access
+from core.domain.notices import Notice, Refusal, bad_field
+from core.domain.records import Access, Change, Colleague, Member, Seat
 from core.store import Tx
 
 

@@ -8,18 +8,22 @@ from typing import TypeVar
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from bot import markup, messages, sheets
+from bot import markup, presenters
+from bot.inbound import messages
 from bot.listeners import TRY_AGAIN, Services
 from bot.slack import Identity, Json
 from bot.views import commands, issue_form, notices
 from bot.views.blocks import View
-from core import access, assignment, drafts, issues, members, mentions
-from core.config import Merge, PreviewMode
-from core.handles import fold
-from core.mentions import Name
-from core.model import Member, Run
-from core.notices import Notice, Refusal
-from core.roster import search
+from core import issues
+from core.admin import issue_settings
+from core.domain import access, mentions
+from core.domain.handles import fold
+from core.domain.mentions import Name
+from core.domain.notices import Notice, Refusal
+from core.domain.records import Member, Run
+from core.domain.roster import search
+from core.domain.states import Merge, PreviewMode
+from core.inbound import drafts, members
 from core.store import Tx, queries
 
 E = TypeVar("E", bound=StrEnum)
@@ -83,7 +87,7 @@ def _ask(tx: Tx, command: Command) -> View:
     if not command.text:
         raise Misused
     draft = messages.draft(issues.open_in(tx, command.channel).id, command.member_id, command.text, command.me)
-    return sheets.draft(tx, drafts.propose(tx, draft))
+    return presenters.draft(tx, drafts.propose(tx, draft))
 
 
 def _assign(tx: Tx, command: Command) -> None:
@@ -93,15 +97,15 @@ def _assign(tx: Tx, command: Command) -> None:
     named = mentions.read(markup.prose({"text": who}, command.me.user_id))
     note = markup.without_broadcasts(note)
     if named.people:
-        assignment.assign_to_member(tx, command.member_id, command.channel, named.people[0], note)
+        issue_settings.assign_to_member(tx, command.member_id, command.channel, named.people[0], note)
     elif colleague := tx.roster.resolve(named.names[0] if named.names else Name("typed", fold(who))):
-        assignment.assign(tx, command.member_id, command.channel, colleague.id, note, markup.plain(note))
+        issue_settings.assign(tx, command.member_id, command.channel, colleague.id, note, markup.plain(note))
     else:
         raise Refusal(Notice.UNKNOWN_HANDLE, handle=markup.plain(who)[:50])
 
 
 def _unassign(tx: Tx, command: Command) -> View | None:
-    assignment.unassign(tx, command.member_id, command.channel)
+    issue_settings.unassign(tx, command.member_id, command.channel)
     return _unless_announced(tx, command)
 
 
@@ -123,17 +127,17 @@ def _issue_form(tx: Tx, command: Command) -> Json | None:
 
 
 def _status(tx: Tx, command: Command) -> None:
-    assignment.set_status(tx, command.member_id, command.channel, markup.plain(command.text))
+    issue_settings.set_status(tx, command.member_id, command.channel, markup.plain(command.text))
 
 
 def _set(tx: Tx, command: Command) -> View | None:
     setting, value = _first_word(fold(command.text))
     if setting == "preview":
-        assignment.set_preview(tx, command.member_id, command.channel, choice(PreviewMode, value))
+        issue_settings.set_preview(tx, command.member_id, command.channel, choice(PreviewMode, value))
     elif setting == "merge":
-        assignment.set_merge(tx, command.member_id, command.channel, choice(Merge, value))
+        issue_settings.set_merge(tx, command.member_id, command.channel, choice(Merge, value))
     elif setting == "fallback":
-        assignment.set_fallback(tx, command.member_id, command.channel, seconds(value))
+        issue_settings.set_fallback(tx, command.member_id, command.channel, seconds(value))
     else:
         raise Misused
     return _unless_announced(tx, command)

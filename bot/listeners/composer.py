@@ -7,15 +7,18 @@ from functools import partial
 
 from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncRespond
 
-from bot import messages
+from bot.inbound import messages
 from bot.listeners import Services, modals, shortcuts
 from bot.listeners.modals import Form
 from bot.slack import Identity, Json
 from bot.views import composer
-from core import access, drafts, issues, outbox, outlook
-from core.model import Discussion, Draft, Issue, Member
-from core.notices import bad_field
-from core.states import CommentKind
+from core import issues, outbox
+from core.domain import access
+from core.domain.notices import bad_field
+from core.domain.records import Discussion, Draft, Issue, Member
+from core.domain.states import CommentKind
+from core.inbound import drafts
+from core.reports import trigger_rows
 from core.store import Tx
 
 
@@ -55,7 +58,7 @@ def register(app: AsyncApp, services: Services) -> None:
 
 def _preview(tx: Tx, me: Identity, form: Form) -> Json:
     rule, triggers = drafts.foresee(tx, _ticked(tx, form, _draft(tx, me, form)))
-    return composer.reply(form.about, rule, outlook.lines(tx, tx.get(Member, form.member_id), triggers))
+    return composer.reply(form.about, rule, trigger_rows.lines(tx, tx.get(Member, form.member_id), triggers))
 
 
 def _send(tx: Tx, me: Identity, form: Form) -> None:

@@ -5,8 +5,8 @@ from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncRespond
 from bot.listeners import TRY_AGAIN, Services
 from bot.slack import Json
 from bot.views import commands, notices
-from core import direct
-from core.notices import Refusal
+from core.domain.notices import Refusal
+from core.inbound import direct_messages
 
 
 def register(app: AsyncApp, services: Services) -> None:
@@ -14,7 +14,7 @@ def register(app: AsyncApp, services: Services) -> None:
     async def pick(ack: AsyncAck, body: Json, action: Json, respond: AsyncRespond) -> None:
         comment_id, colleague_id, picked = int(action["block_id"]), int(action["selected_option"]["value"]), None
         try:
-            picked = await services.store.run(direct.pick, body["user"]["id"], comment_id, colleague_id)
+            picked = await services.store.run(direct_messages.pick, body["user"]["id"], comment_id, colleague_id)
             view = notices.picked(picked)
         except Refusal as refusal:
             view = notices.notice(refusal.notice, refusal.details)

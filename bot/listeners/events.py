@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from slack_bolt import BoltResponse
 
-from bot import directory, markup, messages, metrics
+from bot import markup, metrics
+from bot.inbound import lookups, messages
 from bot.listeners import Services
 from bot.slack import Json
-from core import channels, intake, members, receipts
-from core.intake import Batch
-from core.model import position_of
+from core.domain.records import position_of
+from core.inbound import after_delivery, channels, intake, members
+from core.inbound.intake import Batch
 from core.store import StoreUnavailable, Topic
 
 Next = Callable[[], Awaitable[BoltResponse]]
@@ -64,7 +65,7 @@ async def _take(services: Services, event: Json) -> None:
         case "channel_id_changed":
             await run(channels.renumber, event["old_channel_id"], event["new_channel_id"])
         case "user_change":
-            await run(members.learn, directory.member(event["user"], me), only_known=True)
+            await run(members.learn, lookups.member(event["user"], me), only_known=True)
 
 
 async def _message(services: Services, channel: str, event: Json) -> None:
@@ -84,7 +85,7 @@ async def _message(services: Services, channel: str, event: Json) -> None:
             message = replace(message, version=position_of(event["ts"]))
         case _ if messages.is_ours(event, me):
             receipt = messages.receipt(event, me)
-            return await run(receipts.confirm, receipt, event["ts"]) if receipt else None
+            return await run(after_delivery.confirm, receipt, event["ts"]) if receipt else None
         case _:
             message = messages.read(event, me)
     return await run(intake.take, Batch(channel, [message]), live=live) if message else None

@@ -8,10 +8,11 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from bot.listeners import TRY_AGAIN, Services, buttons, modals
 from bot.slack import Json
 from bot.views import forms, home, notices
-from core import members, overview
-from core.config import PreviewMode
-from core.notices import Notice
-from core.overview import Place
+from core.domain.notices import Notice
+from core.domain.states import PreviewMode
+from core.inbound import members
+from core.reports import overview
+from core.reports.overview import Place
 
 
 def register(app: AsyncApp, services: Services) -> None:

@@ -5,10 +5,11 @@ from slack_bolt.async_app import AsyncApp
 from bot import markup
 from bot.listeners import Services, commands, modals
 from bot.listeners.modals import Form
-from core import assignment, issues
-from core.config import Merge, PreviewMode
-from core.model import Colleague, Issue
-from core.notices import bad_field
+from core import issues
+from core.admin import issue_settings
+from core.domain.notices import bad_field
+from core.domain.records import Colleague, Issue
+from core.domain.states import Merge, PreviewMode
 from core.store import Tx
 
 
@@ -27,24 +28,24 @@ def _save(tx: Tx, form: Form) -> None:
     if "status" in changed:
         if not changed["status"]:
             raise bad_field("status", "Write a status, such as in review")
-        assignment.set_status(*who, changed["status"])
+        issue_settings.set_status(*who, changed["status"])
     if "preview" in changed:
-        assignment.set_preview(*who, commands.choice(PreviewMode, changed["preview"]))
+        issue_settings.set_preview(*who, commands.choice(PreviewMode, changed["preview"]))
     if "merge" in changed:
-        assignment.set_merge(*who, commands.choice(Merge, changed["merge"]))
+        issue_settings.set_merge(*who, commands.choice(Merge, changed["merge"]))
     if "fallback" in changed:
         try:
-            assignment.set_fallback(*who, commands.seconds(changed["fallback"].lower() or "default"))
+            issue_settings.set_fallback(*who, commands.seconds(changed["fallback"].lower() or "default"))
         except commands.Misused:
             raise bad_field("fallback", "Enter a whole number of seconds, from 0 to 86400") from None
     note = form.text("note").strip()
     if changed.get("assignee") and changed.get("person"):
         raise bad_field("person", "An issue has one assignee. Pick an agent or team, or a person")
     if changed.get("assignee"):
-        assignment.assign(*who, tx.get(Colleague, int(changed["assignee"])).id, markup.escape(note), note)
+        issue_settings.assign(*who, tx.get(Colleague, int(changed["assignee"])).id, markup.escape(note), note)
     elif changed.get("person"):
-        assignment.assign_to_member(*who, changed["person"], markup.escape(note))
+        issue_settings.assign_to_member(*who, changed["person"], markup.escape(note))
     elif note:
         raise bad_field("note", "A note goes to a new assignee. Pick one, or remove the note")
     elif changed.keys() & {"assignee", "person"}:
-        assignment.unassign(*who)
+        issue_settings.unassign(*who)

@@ -11,7 +11,7 @@ from bot import markup
 from bot.listeners import TRY_AGAIN, Services
 from bot.slack import Json
 from bot.views import forms, notices
-from core.notices import Notice, Refusal
+from core.domain.notices import Notice, Refusal
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from bot.listeners import TRY_AGAIN, Services
 from bot.listeners.modals import Form
 from bot.slack import Json
 from bot.views import forms
-from core import access, agents
-from core.model import Member
-from core.notices import Refusal
-from core.roster import search
+from core.admin import agents
+from core.domain import access
+from core.domain.notices import Refusal
+from core.domain.records import Member
+from core.domain.roster import search
 from core.store import Tx
 
 AGENTS_ONLY = ("leader", "agents")

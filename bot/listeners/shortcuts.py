@@ -8,7 +8,7 @@ from bot.listeners import Services, modals
 from bot.slack import Json
 from bot.views import commands
 from core import issues
-from core.model import Discussion, Issue
+from core.domain.records import Discussion, Issue
 from core.store import Tx
 
 

@@ -4,15 +4,16 @@ from functools import partial
 
 from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncRespond
 
-from bot import sheets
+from bot import presenters
 from bot.listeners import Services, buttons, home, modals, shortcuts
 from bot.listeners.modals import Form
 from bot.slack import Identity, Json
 from bot.views import forms
 from bot.views.blocks import section
-from core import issues, previews
-from core.model import Discussion
-from core.states import CommentState
+from core import issues
+from core.domain.records import Discussion
+from core.domain.states import CommentState
+from core.queueing import previews
 from core.store import Tx
 
 NO_COMMENT = "This message starts nobody: it is not a comment, but a notice of Slack's or of Beckon's."
@@ -47,11 +48,11 @@ def register(app: AsyncApp, services: Services) -> None:
 
 def _blocks(tx: Tx, me: Identity, member_id: str, about: Json) -> list[Json]:
     if "preview" in about:
-        return sheets.preview(tx, me, previews.own(tx, member_id, about["preview"])).blocks
+        return presenters.preview(tx, me, previews.own(tx, member_id, about["preview"])).blocks
     thread = tx.get(Discussion, about["discussion"])
     comment = issues.comment_at(tx, thread, about["ts"])
     if not comment:
         return [section(NO_COMMENT if thread.is_known else "This message starts nobody: Beckon has not heard it.")]
     if comment.state == CommentState.PENDING:
         return [section(UNDECIDED)]
-    return sheets.explanation(tx, me, member_id, comment).blocks
+    return presenters.explanation(tx, me, member_id, comment).blocks

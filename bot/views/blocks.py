@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from bot.markup import escape
 from bot.slack import Json
-from core.model import Colleague
+from core.domain.records import Colleague
 
 SECTION_CHARS = 3000
 _CUT_MARKUP = re.compile(r"&\w*$|<[^>]*$")

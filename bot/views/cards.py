@@ -7,10 +7,11 @@ from bot.slack import Json
 from bot.views import commands, forms
 from bot.views.blocks import actions, button, clip, context, handle, label, people, section, title
 from bot.views.notices import WORDING
-from core import access, agents
-from core.model import Access, Change, Colleague, Member, Seat
-from core.notices import Notice
-from core.roster import Roster
+from core.admin import agents
+from core.domain import access
+from core.domain.notices import Notice
+from core.domain.records import Access, Change, Colleague, Member, Seat
+from core.domain.roster import Roster
 
 CHANGES_SHOWN = 10
 INSTRUCTIONS_SHOWN = 1000

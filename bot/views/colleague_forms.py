@@ -5,9 +5,9 @@ import re
 from bot.slack import Json
 from bot.views import forms
 from bot.views.blocks import context, handle, section, title
-from core import teams
-from core.model import Colleague, Runtime, Seat
-from core.roster import Roster
+from core.admin import teams
+from core.domain.records import Colleague, Runtime, Seat
+from core.domain.roster import Roster
 
 _PART = re.compile(rf"(.{{1,{forms.INPUT_CHARS}}})(?:\n|\Z)|(.{{1,{forms.INPUT_CHARS}}})", re.DOTALL)
 ACCESS = [

@@ -4,12 +4,12 @@ from bot.markup import escape
 from bot.views import notices, runs
 from bot.views.blocks import View, button, context, duration, handle, section, simple, title
 from bot.views.notices import CAUSES
-from core import access
 from core.config import WorkspaceConfig
-from core.model import Colleague, Issue, Member, Run
-from core.notices import Notice
-from core.roster import Roster
-from core.states import ACTIVE
+from core.domain import access
+from core.domain.notices import Notice
+from core.domain.records import Colleague, Issue, Member, Run
+from core.domain.roster import Roster
+from core.domain.states import ACTIVE
 
 LISTED = 40
 SUBCOMMANDS = {

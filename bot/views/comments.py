@@ -8,10 +8,10 @@ import regex
 from bot.markup import escape
 from bot.slack import Json
 from bot.views.blocks import SECTION_CHARS, View, actions, button, clip, context, handle, link, people, section, simple
-from core import markdown
-from core.handles import BROADCASTS, CHARACTERS, fold
-from core.model import Colleague, Draft, Member
-from core.states import CommentKind
+from core.domain import markdown
+from core.domain.handles import BROADCASTS, CHARACTERS, fold
+from core.domain.records import Colleague, Draft, Member
+from core.domain.states import CommentKind
 
 # Even if every character of a part needs escaping, it fits the 40,000 of a plain message.
 PART_CHARS = 7800

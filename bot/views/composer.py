@@ -4,9 +4,9 @@ from bot.slack import Json
 from bot.views import forms, lines
 from bot.views.blocks import context, label, section
 from bot.views.previews import RULES
-from core.model import Trigger
-from core.outlook import Line
-from core.states import Rule, Source, TriggerState
+from core.domain.records import Trigger
+from core.domain.states import Rule, Source, TriggerState
+from core.reports.trigger_rows import Line
 
 RUN = forms.option("run", "Run")
 

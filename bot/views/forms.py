@@ -4,7 +4,7 @@ import json
 
 from bot.slack import Json
 from bot.views.blocks import label, section
-from core.model import Colleague
+from core.domain.records import Colleague
 
 INPUT_CHARS = 3000
 OPTIONS = 100

@@ -6,10 +6,9 @@ from bot.markup import escape
 from bot.slack import Identity, Json
 from bot.views import cards, forms, runs
 from bot.views.blocks import actions, button, clip, code, context, count, duration, handle, label, link, section, title
-from core.config import PreviewMode
-from core.model import Colleague, Runtime
-from core.overview import PAGE_SIZES, Overview, Page, Request, Undecided, Where, Work
-from core.states import ACTIVE, RunState
+from core.domain.records import Colleague, Runtime
+from core.domain.states import ACTIVE, PreviewMode, RunState
+from core.reports.overview import PAGE_SIZES, Overview, Page, Request, Undecided, Where, Work
 
 QUERY_CHARS = 100
 MODES = {

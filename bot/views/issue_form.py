@@ -5,9 +5,10 @@ from bot.slack import Json
 from bot.views import forms
 from bot.views.blocks import context
 from bot.views.home import MODES
-from core.assignment import STATUS_CHARS
-from core.config import Merge, WorkspaceConfig
-from core.model import Colleague, Issue
+from core.admin.issue_settings import STATUS_CHARS
+from core.config import WorkspaceConfig
+from core.domain.records import Colleague, Issue
+from core.domain.states import Merge
 
 MERGES = {Merge.ISSUE: "One piece of work: threads merge", Merge.DISCUSSION: "Unrelated: each has its own runs"}
 

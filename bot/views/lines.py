@@ -4,8 +4,8 @@ from bot.markup import escape
 from bot.slack import Json
 from bot.views.blocks import button, count, duration, handle, section, title
 from bot.views.notices import CAUSES
-from core.outlook import Line, Outlook
-from core.states import ACTIVE, Cause, RunState, Source, TriggerState
+from core.domain.states import ACTIVE, Cause, RunState, Source, TriggerState
+from core.reports.trigger_rows import Line, Outlook
 
 SOURCES = {
     Source.MENTION: "Mentioned",

@@ -3,10 +3,10 @@
 from bot.markup import escape
 from bot.views import forms
 from bot.views.blocks import View, code, context, handle, link, section, simple, title
-from core import limits
-from core.model import Colleague
-from core.notices import Notice
-from core.states import Cause
+from core.domain import limits
+from core.domain.notices import Notice
+from core.domain.records import Colleague
+from core.domain.states import Cause
 
 AGENTS_IN_WELCOME = 8
 RETURNED_CHARS = 12_000

@@ -6,11 +6,10 @@ An ephemeral cannot be changed until it is clicked, so its wording has to stay t
 from bot.slack import Json
 from bot.views import lines
 from bot.views.blocks import View, actions, button, clip, context, duration, link, section, simple
-from core import limits
-from core.config import Merge, PreviewMode
-from core.model import Draft, Preview
-from core.outlook import Line
-from core.states import PreviewState, Rule, TriggerState
+from core.domain import limits
+from core.domain.records import Draft, Preview
+from core.domain.states import Merge, PreviewMode, PreviewState, Rule, TriggerState
+from core.reports.trigger_rows import Line
 
 CLOSED = {
     PreviewState.STARTED: "*Who runs* for {comment}",

@@ -5,9 +5,9 @@ from bot.slack import Json
 from bot.views.blocks import View, actions, button, clip, code, context, count, duration, handle, people, section, title
 from bot.views.comments import left_out
 from bot.views.notices import CAUSES
-from core.model import Approval, Colleague, Run, Trigger
-from core.runtimes.protocol import Progress, Usage
-from core.states import ACTIVE, ApprovalState, Cause, RunState
+from core.domain.jobs import Progress, Usage
+from core.domain.records import Approval, Colleague, Run, Trigger
+from core.domain.states import ACTIVE, ApprovalState, Cause, RunState
 
 PLAN_ITEMS = 10
 WORDS_CHARS = 400

@@ -10,7 +10,7 @@ from aiohttp import BodyPartReader, MultipartReader, web
 from aiohttp.http_exceptions import HttpProcessingError
 from pydantic import TypeAdapter, ValidationError
 
-from core import limits
+from core.domain import limits
 from core.runtimes.protocol import CheckIn, Desk, DeskRefusal, DeskUnreachable, Result, RunFailure
 
 T = TypeVar("T")

@@ -10,20 +10,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from core.runtimes.protocol import (
-    Active,
-    Answer,
-    Attachment,
-    Desk,
-    DeskRefusal,
-    DeskUnreachable,
-    Job,
-    Progress,
-    Result,
-    RunFailure,
-    ToolRequest,
-    Usage,
-)
+from core.domain.jobs import Attachment, Job, Progress, Usage
+from core.runtimes.protocol import Active, Answer, Desk, DeskRefusal, DeskUnreachable, Result, RunFailure, ToolRequest
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -1,67 +1,9 @@
 """What a worker, its desk and its runtimes say to each other. Every value here also travels as JSON."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
-
-@dataclass(frozen=True)
-class Passage:
-    """A piece of a prompt: a heading or a fact, or one comment."""
-
-    text: str
-    comment_id: int | None = None
-    is_request: bool = False
-    is_own: bool = False  # the agent's own earlier answer
-
-
-@dataclass(frozen=True)
-class Attachment:
-    id: str
-    name: str
-    media_type: str
-    size: int
-
-
-@dataclass(frozen=True)
-class Job:
-    """One run, as its runtime needs it."""
-
-    run_id: int
-    agent: str
-    conversation: str  # one per agent and merge scope, for good; only a-z, 0-9 and "-"
-    epoch: int  # rises when the conversation must be forgotten, as when a comment that it read is deleted
-    instructions: str
-    passages: tuple[Passage, ...]
-    attachments: tuple[Attachment, ...] = ()
-
-    def prompt(self, known: Callable[[Passage], bool] | None = None) -> str:
-        """The whole prompt, or the prompt without the history that a resumed conversation already has."""
-        return "\n\n".join(
-            passage.text
-            for passage in self.passages
-            if not (known and passage.comment_id is not None and not passage.is_request and known(passage))
-        )
-
-
-@dataclass(frozen=True)
-class PlanItem:
-    text: str
-    status: Literal["pending", "in_progress", "completed"]
-
-
-@dataclass(frozen=True)
-class Progress:
-    plan: tuple[PlanItem, ...] = ()
-    step: str = ""
-    words: str = ""  # the end of what the agent has said so far
-
-
-@dataclass(frozen=True)
-class Usage:
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cost_usd: float | None = None
+from core.domain.jobs import Attachment, Job, Progress, Usage
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,7 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from core.runtimes.held_run import HeldRun, log_fault, once_reachable
-from core.runtimes.protocol import (
-    Answer,
-    CheckIn,
-    Desk,
-    DeskRefusal,
-    DeskUnreachable,
-    Orders,
-    Result,
-    Runtime,
-)
+from core.runtimes.protocol import Answer, CheckIn, Desk, DeskRefusal, DeskUnreachable, Orders, Result, Runtime
 
 log = logging.getLogger(__name__)
 

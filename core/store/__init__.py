@@ -12,7 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 import sqlalchemy as sa
 
 from core.config import WorkspaceConfig
-from core.roster import Roster
+from core.domain.roster import Roster
 from core.store import database
 from core.store.signals import CHANNEL, Signals, Topic
 from core.store.transaction import Tx

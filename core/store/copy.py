@@ -4,7 +4,7 @@ import contextlib
 
 import sqlalchemy as sa
 
-from core.errors import SetupError
+from core.domain.errors import SetupError
 from core.store import database
 from core.store.tables import issues, metadata, workspace
 

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import sqlalchemy as sa
 
-from core.errors import SetupError
+from core.domain.errors import SetupError
 
 POOL_SIZE = 8
 BUSY_MILLISECONDS = 5000  # the driver's default

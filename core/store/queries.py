@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from core.states import LIVE, CommentKind, CommentState, RunState, TriggerState
+from core.domain.states import LIVE, CommentKind, CommentState, RunState, TriggerState
 from core.store.tables import comments, discussions, outbox, prompts, runs, triggers, workers
 
 

@@ -1,4 +1,4 @@
-"""The schema: a table for each record of `core.model`, and the indexes that hold its invariants.
+"""The schema: a table for each record of `core.domain.records`, and the indexes that hold its invariants.
 
 A change here needs a migration in `migrations/versions`. A test compares the two.
 """
@@ -14,8 +14,8 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from core import model
-from core.runtimes.protocol import Job
+from core.domain import records
+from core.domain.jobs import Job
 
 metadata = sa.MetaData()
 TABLES: dict[type, sa.Table] = {}
@@ -52,7 +52,7 @@ class _Coded(sa.TypeDecorator[Any]):
 
 _PLAIN: dict[Any, Any] = {
     int: sa.BigInteger().with_variant(sa.Integer(), "sqlite"),
-    model.Position: sa.BigInteger(),
+    records.Position: sa.BigInteger(),
     float: sa.Double(),
     bool: sa.Boolean(),
     str: _Text(),
@@ -82,18 +82,18 @@ def _index(name: str, *columns: str, unique: bool = False, where: str | None = N
     return sa.Index(name, *columns, unique=unique, sqlite_where=condition, postgresql_where=condition)
 
 
-workspace = _table(model.Workspace, "workspace")
-members = _table(model.Member, "members")
-colleagues = _table(model.Colleague, "colleagues", _index("one_colleague_per_handle", "folded", unique=True))
-changes = _table(model.Change, "changes", _index("changes_of_colleague", "colleague_id"))
-runtimes = _table(model.Runtime, "runtimes")
-workers = _table(model.Worker, "workers")
-issues = _table(model.Issue, "issues", _index("one_issue_per_channel", "channel", unique=True))
+workspace = _table(records.Workspace, "workspace")
+members = _table(records.Member, "members")
+colleagues = _table(records.Colleague, "colleagues", _index("one_colleague_per_handle", "folded", unique=True))
+changes = _table(records.Change, "changes", _index("changes_of_colleague", "colleague_id"))
+runtimes = _table(records.Runtime, "runtimes")
+workers = _table(records.Worker, "workers")
+issues = _table(records.Issue, "issues", _index("one_issue_per_channel", "channel", unique=True))
 discussions = _table(
-    model.Discussion, "discussions", _index("one_discussion_per_thread", "issue_id", "ts", unique=True)
+    records.Discussion, "discussions", _index("one_discussion_per_thread", "issue_id", "ts", unique=True)
 )
 comments = _table(
-    model.Comment,
+    records.Comment,
     "comments",
     _index("one_comment_per_message", "issue_id", "ts", unique=True),
     _index("comments_in_order", "discussion_id", "position"),
@@ -101,10 +101,10 @@ comments = _table(
     _index("answers_of_run", "run_id", where="run_id IS NOT NULL"),
     _index("pending_comments", "discussion_id", "position", where="state = 'pending'"),
 )
-drafts = _table(model.Draft, "drafts")
-previews = _table(model.Preview, "previews", _index("previews_of_member", "member_id", "state", "issue_id"))
+drafts = _table(records.Draft, "drafts")
+previews = _table(records.Preview, "previews", _index("previews_of_member", "member_id", "state", "issue_id"))
 triggers = _table(
-    model.Trigger,
+    records.Trigger,
     "triggers",
     _index("one_trigger_per_comment_and_agent", "comment_id", "agent_id", "watches", "reports_on", unique=True),
     _index("triggers_in_order", "discussion_id", "position"),
@@ -113,7 +113,7 @@ triggers = _table(
     _index("triggers_of_run", "run_id", where="run_id IS NOT NULL"),
 )
 runs = _table(
-    model.Run,
+    records.Run,
     "runs",
     _index("one_waiting_run", "issue_id", "agent_id", "scope", unique=True, where="state = 'waiting'"),
     _index("one_running_run", "issue_id", "agent_id", "scope", unique=True, where="state = 'running'"),
@@ -121,14 +121,16 @@ runs = _table(
     _index("runs_of_issue", "issue_id"),
 )
 conversations = _table(
-    model.Conversation,
+    records.Conversation,
     "conversations",
     _index("one_conversation_per_scope", "issue_id", "agent_id", "scope", unique=True),
 )
-prompts = _table(model.Prompt, "prompts", _index("prompts_of_issue", "issue_id", "created_at"))
-approvals = _table(model.Approval, "approvals", _index("one_approval_per_request", "run_id", "request_id", unique=True))
-handed_files = _table(model.HandedFile, "handed_files")
-outbox = _table(
-    model.Letter, "outbox", _index("one_letter_per_key", "key", unique=True), _index("letters_in_order", "lane", "id")
+prompts = _table(records.Prompt, "prompts", _index("prompts_of_issue", "issue_id", "created_at"))
+approvals = _table(
+    records.Approval, "approvals", _index("one_approval_per_request", "run_id", "request_id", unique=True)
 )
-told = _table(model.Told, "told")
+handed_files = _table(records.HandedFile, "handed_files")
+outbox = _table(
+    records.Letter, "outbox", _index("one_letter_per_key", "key", unique=True), _index("letters_in_order", "lane", "id")
+)
+told = _table(records.Told, "told")

@@ -9,9 +9,9 @@ from typing import Any, Protocol, TypeVar
 import sqlalchemy as sa
 
 from core.config import WorkspaceConfig
-from core.model import Colleague, Issue, Member, Runtime, Workspace
-from core.notices import Notice, Refusal
-from core.roster import Roster
+from core.domain.notices import Notice, Refusal
+from core.domain.records import Colleague, Issue, Member, Runtime, Workspace
+from core.domain.roster import Roster
 from core.store import prepared
 from core.store.prepared import Statement
 from core.store.signals import Topic

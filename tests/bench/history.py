@@ -4,10 +4,11 @@ import time
 
 import sqlalchemy as sa
 
-from core import colleagues, config_file, limits
-from core.config import PreviewMode
-from core.model import Comment, Discussion, Issue, Preview, Run, Trigger
-from core.states import CommentState, PreviewState, RunState, Source, TriggerState
+from core.admin import roster_sync
+from core.config import config_file
+from core.domain import limits
+from core.domain.records import Comment, Discussion, Issue, Preview, Run, Trigger
+from core.domain.states import CommentState, PreviewMode, PreviewState, RunState, Source, TriggerState
 from core.store import Store, database
 from core.store.tables import TABLES
 
@@ -30,7 +31,7 @@ def prepare(stage):
     config = config_file.read(stage.folder / "beckon.toml")
     store = Store(f"sqlite:///{stage.folder}/beckon.db", config.workspace)
     database.migrate(store.engine)
-    store.call(colleagues.load, config)
+    store.call(roster_sync.load, config)
     store.call(_fill, stage)
     store.close()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 from aiohttp import web
 
-from bot.sandbox import Sandbox
+from bot.fake_slack import Sandbox
 from tests.support.model_server import ScriptedModel
 
 BECKON = [str(Path(sys.executable).with_name("beckon")), "run"]

@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from bot.sandbox import page
+from bot.fake_slack import page
 from tests.support import browser as chromium
 from tests.support.company import ADA, BOB, Company
 

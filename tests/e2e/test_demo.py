@@ -6,7 +6,7 @@ from playwright.async_api import expect
 from bot.demo.cast import FALLBACK_SECONDS, GUEST, assemble
 from bot.demo.rehearsal import Rehearsal
 from bot.demo.stage import Stage
-from core.model import Trigger
+from core.domain.records import Trigger
 from tests.support.browser import PHONE, browser, open_page  # noqa: F401
 from tests.support.company import Clock
 

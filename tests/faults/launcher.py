@@ -9,8 +9,8 @@ from unittest.mock import patch
 
 from slack_bolt import BoltResponse
 
-from bot.catch_up import CatchUp
 from bot.cli import serve
+from bot.inbound.catch_up import CatchUp
 from bot.listeners import events
 
 

@@ -5,7 +5,7 @@ import contextlib
 import re
 import time
 
-from bot.sandbox.records import BOT_ID, Refused
+from bot.fake_slack.records import BOT_ID, Refused
 from tests.faults.agents import MARKER, SLOWLY, hand_over_to
 from tests.faults.history import Comment, History, Post, Retry
 from tests.support.screens import buttons, text_of

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from bot.sandbox import Sandbox
+from bot.fake_slack import Sandbox
 from tests.faults.replicas import Replicas, configure, until
 from tests.support.model_server import ScriptedModel
 from tests.support.screens import text_of

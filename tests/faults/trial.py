@@ -10,8 +10,8 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from bot.sandbox import Sandbox
-from bot.sandbox.faults import Chances
+from bot.fake_slack import Sandbox
+from bot.fake_slack.faults import Chances
 from tests.faults import agents, checker, databases
 from tests.faults.people import ACCESS, OWNER, People
 from tests.faults.replicas import BECKON, Replicas, configure, until

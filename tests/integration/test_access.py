@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from core import colleagues
+from core.admin import roster_sync
 from tests.support.company import ADA, ADMIN, BOB, GUEST
 from tests.support.laptop import Laptop
 from tests.support.reading import requests
@@ -12,7 +12,9 @@ REFUSED = "its Access does not include"
 
 async def change(company, handle, **changes):
     """As its owner would in Slack: no restart, so runs go on."""
-    await company.beckon.store.run(lambda tx: colleagues.save(tx, replace(tx.roster.by_handle(handle), **changes), ADA))
+    await company.beckon.store.run(
+        lambda tx: roster_sync.save(tx, replace(tx.roster.by_handle(handle), **changes), ADA)
+    )
     await company.settle()
 
 

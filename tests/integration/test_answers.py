@@ -1,6 +1,6 @@
 import pytest
 
-from core import limits
+from core.domain import limits
 from tests.support.company import ADA, BOB
 from tests.support.laptop import Laptop
 from tests.support.reading import notified

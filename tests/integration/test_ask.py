@@ -1,7 +1,7 @@
 """/beckon ask: the preview before posting."""
 
-from bot import messages
-from core.model import Comment, Draft
+from bot.inbound import messages
+from core.domain.records import Comment, Draft
 from tests.support.rows import ephemerals, preview
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from core import channels
+from core.inbound import channels
 from tests.support.company import Company, handle_of
 from tests.support.outages import DAY, calls, chatter, downtime, next_round, requests
 from tests.support.screens import buttons

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from core.errors import SetupError
+from core.domain.errors import SetupError
 from tests.support.outages import fetch, replica, serve_http
 
 
@@ -15,7 +15,7 @@ def database_url(tmp_path):
 @pytest.fixture
 async def health(company, monkeypatch):
     """Waits for /healthz to give a status, and returns what it says."""
-    monkeypatch.setattr("bot.connection.PING_SECONDS", 0.5)
+    monkeypatch.setattr("bot.inbound.connection.PING_SECONDS", 0.5)
     monkeypatch.setattr("bot.slack.FIRST_PAUSE_SECONDS", 0.01)
     company.config["workspace"]["preview"] = "off"
     url = await serve_http(company)

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from bot.cli import app
-from core.errors import SetupError
+from core.domain.errors import SetupError
 from tests.support.outages import requests
 
 

@@ -15,7 +15,7 @@ TROUBLES = {
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr("bot.delivery.GRACE_SECONDS", 0.01)
+    monkeypatch.setattr("bot.outbound.delivery.GRACE_SECONDS", 0.01)
     monkeypatch.setattr("bot.slack.FIRST_PAUSE_SECONDS", 0.01)
 
 
@@ -62,7 +62,7 @@ async def test_a_crash_in_the_middle_of_a_post_neither_loses_nor_doubles_it(comp
 
 
 async def test_a_post_that_lands_after_its_connection_broke_is_not_sent_again(company, thread, faults, monkeypatch):
-    monkeypatch.setattr("bot.delivery.GRACE_SECONDS", 1)
+    monkeypatch.setattr("bot.outbound.delivery.GRACE_SECONDS", 1)
     faults.drop_connection(POST)
     await company.call("reviewer").finish("Safe.")
     [lost] = await company.until(lambda: calls(company, POST))
@@ -72,7 +72,7 @@ async def test_a_post_that_lands_after_its_connection_broke_is_not_sent_again(co
 
 
 async def test_the_echo_spares_the_look_into_history(company, thread, faults, monkeypatch):
-    monkeypatch.setattr("bot.delivery.GRACE_SECONDS", 1)
+    monkeypatch.setattr("bot.outbound.delivery.GRACE_SECONDS", 1)
     faults.drop_connection(POST, after=True)
     await company.answer("reviewer")
     assert calls(company, "conversations.replies") == []

@@ -1,6 +1,6 @@
 import pytest
 
-from core.model import Comment, Draft, Prompt
+from core.domain.records import Comment, Draft, Prompt
 from tests.support.rows import answered, assign, ephemerals, preview
 from tests.support.screens import buttons
 

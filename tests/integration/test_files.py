@@ -2,7 +2,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from core import limits
+from core.domain import limits
 from core.runtimes.protocol import DeskRefusal, RunFailure
 from tests.support.laptop import Laptop
 

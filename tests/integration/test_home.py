@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from core import approvals
-from core.model import Colleague, Run
-from core.runtimes.protocol import ToolRequest, Usage
+from core.domain.jobs import Usage
+from core.domain.records import Colleague, Run
+from core.queueing import approvals
+from core.runtimes.protocol import ToolRequest
 from core.store import tables
 from tests.support import surfaces
 from tests.support.company import ADA, BOB

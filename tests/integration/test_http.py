@@ -6,8 +6,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from slack_sdk.signature import SignatureVerifier
 
-from core import limits
-from core.errors import SetupError
+from core.domain import limits
+from core.domain.errors import SetupError
 from tests.support.outages import downtime, fetch, replica, serve_http
 
 

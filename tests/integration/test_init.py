@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from bot import manifest
-from core import config_file
+from core.config import config_file
 from tests.support.processes import BECKON, Computer
 
 ID, KEY = "U012AB3CD", "sk-ant-never-to-be-shown"

@@ -8,13 +8,18 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from core import answers, claims, colleagues, handoffs, intake, members, mentions, previews, runs, timers
-from core.comments import Message
-from core.config import Config, Merge
-from core.model import Colleague, Comment, Issue, Member, Preview, Run, Trigger, position_of
-from core.notices import Refusal
+from core import timers
+from core.admin import roster_sync
+from core.config import Config
+from core.domain import mentions
+from core.domain.notices import Refusal
+from core.domain.records import Colleague, Comment, Issue, Member, Preview, Run, Trigger, position_of
+from core.domain.states import ACTIVE, Cause, Merge, PreviewState, RunState, TriggerState
+from core.execution import answers, claims
+from core.inbound import intake, members
+from core.inbound.comments import Message
+from core.queueing import handoffs, previews, runs
 from core.runtimes.protocol import Active, Answer, CheckIn, Result
-from core.states import ACTIVE, Cause, PreviewState, RunState, TriggerState
 from core.store import Store, Tx, database, tables
 
 OWNER, OTHER, GUEST = "UADA", "UBOB", "UGUEST"
@@ -80,7 +85,7 @@ class Workplace(RuleBasedStateMachine):
     @initialize(merge=st.sampled_from(Merge), preview=st.sampled_from(["off", "countdown"]))
     def open_an_issue(self, merge, preview):
         def install(tx):
-            colleagues.load(tx, CONFIG)
+            roster_sync.load(tx, CONFIG)
             members.learn(tx, *(Member(id=id, name=id, is_full=id != GUEST) for id in (OWNER, OTHER, GUEST)))
             assignee = tx.roster.by_handle("team").id
             tx.add(Issue(channel="C1", since=0, is_known=True, merge=merge, preview=preview, assignee_id=assignee))
@@ -136,7 +141,7 @@ class Workplace(RuleBasedStateMachine):
 
     @rule(handle=st.sampled_from(list(RUNTIME_OF)), level=st.sampled_from(list(LEVELS)))
     def change_access(self, handle, level):
-        self.do(lambda tx: colleagues.save(tx, replace(tx.roster.by_handle(handle), access=level), OWNER))
+        self.do(lambda tx: roster_sync.save(tx, replace(tx.roster.by_handle(handle), access=level), OWNER))
         self.allowed[handle] = LEVELS[level]
 
     @rule(choice=choices)

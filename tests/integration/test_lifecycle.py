@@ -1,6 +1,6 @@
 import pytest
 
-from core.model import Comment, Issue
+from core.domain.records import Comment, Issue
 from tests.support import surfaces
 from tests.support.company import ADA, BOB, Channel, Thread
 

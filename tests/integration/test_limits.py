@@ -1,4 +1,4 @@
-from core import limits
+from core.domain import limits
 from tests.support.rows import preview
 
 TOO_LONG = "@reviewer " + "word " * (limits.COMMENT_CHARS // 5)

@@ -1,7 +1,7 @@
 import pytest
 
-from core import limits
-from core.model import Trigger
+from core.domain import limits
+from core.domain.records import Trigger
 from tests.support.laptop import Laptop, crash
 from tests.support.reading import requests
 

@@ -1,6 +1,6 @@
-from core import limits
-from core.model import Run
-from core.passages import CUT, START_CUT
+from core.domain import limits
+from core.domain.records import Run
+from core.execution.prompt_text import CUT, START_CUT
 from tests.support.company import Thread
 from tests.support.laptop import Laptop, crash
 from tests.support.reading import comments_in, requests

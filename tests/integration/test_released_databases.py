@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from core import claims, previews
 from core.config import WorkspaceConfig
-from core.model import Preview
+from core.domain.records import Preview
+from core.domain.states import PreviewState
+from core.execution import claims
+from core.queueing import previews
 from core.runtimes.protocol import CheckIn
-from core.states import PreviewState
 from core.store import Store, database
 from core.store.copy import copy_all
 from core.store.tables import TABLES

@@ -10,7 +10,7 @@ from tests.support.outages import calls, replica, requests
 @pytest.fixture
 def database_url(postgres, monkeypatch):
     monkeypatch.setattr("core.election.RENEW_SECONDS", 0.2)
-    monkeypatch.setattr("bot.delivery.GRACE_SECONDS", 0.01)
+    monkeypatch.setattr("bot.outbound.delivery.GRACE_SECONDS", 0.01)
     return postgres.new_database()
 
 

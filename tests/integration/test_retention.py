@@ -1,7 +1,7 @@
 import pytest
 import sqlalchemy as sa
 
-from core.model import Conversation, Prompt
+from core.domain.records import Conversation, Prompt
 from core.store import tables
 from tests.support.company import Company
 from tests.support.outages import DAY, next_round, requests

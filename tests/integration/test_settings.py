@@ -3,7 +3,7 @@ import os
 import pytest
 
 from bot.settings import Settings
-from core.errors import SetupError
+from core.domain.errors import SetupError
 from tests.support.processes import Computer
 
 TOKENS = {"SLACK_BOT_TOKEN": "xoxb-secret", "SLACK_APP_TOKEN": "xapp-secret"}

@@ -1,4 +1,4 @@
-from core.runtimes.protocol import PlanItem
+from core.domain.jobs import PlanItem
 from tests.support.company import BOB
 from tests.support.laptop import Laptop, crash
 from tests.support.reading import notified

@@ -7,8 +7,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from core.config import WorkspaceConfig
-from core.errors import SetupError
-from core.model import Member
+from core.domain.errors import SetupError
+from core.domain.records import Member
 from core.store import Store, database, tables
 from tests.support.company import Company
 from tests.support.outages import replica

@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from core.runtimes.protocol import Passage, PlanItem, Progress, RunFailure, Usage
+from core.domain.jobs import Passage, PlanItem, Progress, Usage
+from core.runtimes.protocol import RunFailure
 from tests.support import coding_agents
 from tests.support.coding_agents import Thread, fake_runtime, job
 

@@ -2,8 +2,9 @@
 
 import asyncio
 
+from core.domain.jobs import Passage
 from core.runtimes.acp import AcpRuntime
-from core.runtimes.protocol import File, Passage
+from core.runtimes.protocol import File
 from tests.support import coding_agents
 from tests.support.coding_agents import Thread, git, job, processes_in, stop
 

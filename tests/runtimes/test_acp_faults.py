@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from core.runtimes.protocol import RunFailure, Usage
+from core.domain.jobs import Usage
+from core.runtimes.protocol import RunFailure
 from tests.support import coding_agents
 from tests.support.coding_agents import Thread, fake_runtime, job, processes_in, stop
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from core import limits
-from core.runtimes.protocol import Attachment, File, RunFailure
+from core.domain import limits
+from core.domain.jobs import Attachment
+from core.runtimes.protocol import File, RunFailure
 from tests.support import coding_agents
 from tests.support.coding_agents import Thread, fake_runtime, git, job
 

@@ -8,10 +8,11 @@ import sys
 
 import pytest
 
-from core import limits
 from core.config import ModelConfig
+from core.domain import limits
+from core.domain.jobs import Attachment, Job, Passage, Usage
 from core.runtimes.build import build
-from core.runtimes.protocol import Attachment, Job, Passage, RunFailure, Usage
+from core.runtimes.protocol import RunFailure
 from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ScriptedModel
 
 KEY = "sk-test-0123456789"
@@ -94,7 +95,7 @@ async def test_streams_take_turns_with_the_rest_of_the_event_loop_and_all_end_wh
 
 
 async def test_a_stream_pauses_only_while_the_store_is_busy(runtime, model, monkeypatch):
-    monkeypatch.setattr("core.runtimes.model.GIVE_WAY_SECONDS", 3600)
+    monkeypatch.setattr("core.runtimes.model.runtime.GIVE_WAY_SECONDS", 3600)
     busy = asyncio.Event()
     run, link = start(runtime(store_is_busy=busy.is_set))
     call = await model.next_call()

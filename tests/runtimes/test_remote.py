@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from core import limits
+from core.domain import limits
 from core.runtimes import gateway
 from core.runtimes.protocol import Answer, CheckIn, DeskRefusal, DeskUnreachable, File, Result
 from core.runtimes.remote import RemoteDesk

@@ -9,20 +9,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from core.domain.jobs import Attachment, PlanItem, Progress, Usage
 from core.runtimes.gateway import routes
-from core.runtimes.protocol import (
-    Answer,
-    Attachment,
-    DeskRefusal,
-    DeskUnreachable,
-    File,
-    PlanItem,
-    Progress,
-    Result,
-    RunFailure,
-    Usage,
-    Verdict,
-)
+from core.runtimes.protocol import Answer, DeskRefusal, DeskUnreachable, File, Result, RunFailure, Verdict
 from core.runtimes.remote import RemoteDesk
 from core.runtimes.worker import Worker
 from tests.support.memory_desk import HandRuntime, MemoryDesk

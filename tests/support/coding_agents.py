@@ -23,8 +23,9 @@ import pytest
 from aiohttp import web
 
 from core.config import AcpConfig
+from core.domain.jobs import Job, Passage, Usage
 from core.runtimes.acp import AcpRuntime
-from core.runtimes.protocol import Job, Passage, RunFailure, Usage
+from core.runtimes.protocol import RunFailure
 from tests.support import fake_agent
 
 INSTALL = "npm i --prefix . --no-save --no-package-lock --ignore-scripts @zed-industries/codex-acp@0.16.0"

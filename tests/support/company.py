@@ -9,11 +9,11 @@ import time
 from contextlib import AsyncExitStack
 
 from bot.app import Beckon
-from bot.sandbox import Sandbox
+from bot.fake_slack import Sandbox
 from bot.settings import Settings
 from core.config import Config
-from core.model import Comment, Issue, Run
-from core.states import RunState
+from core.domain.records import Comment, Issue, Run
+from core.domain.states import RunState
 from core.store import queries
 from tests.support.contract import check_calls
 from tests.support.model_server import ScriptedModel

@@ -1,9 +1,10 @@
 """The remote runtime "laptop", played by hand at the bot's desk. Its agent is @sleepy."""
 
-from core import claims
 from core.config import WorkspaceConfig
-from core.model import Worker
-from core.runtimes.protocol import Active, Answer, CheckIn, File, Progress, Result, ToolRequest
+from core.domain.jobs import Progress
+from core.domain.records import Worker
+from core.execution import claims
+from core.runtimes.protocol import Active, Answer, CheckIn, File, Result, ToolRequest
 from core.store import Store
 
 

@@ -2,7 +2,8 @@
 
 import asyncio
 
-from core.runtimes.protocol import DeskRefusal, Job, Orders, Passage, RunFailure
+from core.domain.jobs import Job, Passage
+from core.runtimes.protocol import DeskRefusal, Orders, RunFailure
 
 
 class MemoryDesk:

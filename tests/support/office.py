@@ -2,8 +2,8 @@
 
 from contextlib import AsyncExitStack
 
-from bot.sandbox import Sandbox
-from bot.sandbox.records import Refused
+from bot.fake_slack import Sandbox
+from bot.fake_slack.records import Refused
 from tests.support.company import ADA, Channel, Thread
 from tests.support.contract import check_calls
 from tests.support.model_server import ScriptedModel

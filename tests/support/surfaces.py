@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.sandbox import elements
+from bot.fake_slack import elements
 from tests.support.screens import buttons, text_of
 
 

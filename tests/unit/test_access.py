@@ -2,11 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from core import access
-from core.config import Approvers
-from core.model import Colleague, Member, Runtime, Target
-from core.roster import Roster
-from core.states import Cause
+from core.domain import access
+from core.domain.records import Colleague, Member, Runtime, Target
+from core.domain.roster import Roster
+from core.domain.states import Approvers, Cause
 
 OWNER, COLLEAGUE = Member(id="UOWNER", name="Owner"), Member(id="UCOLLEAGUE", name="Colleague")
 ADMIN, GUEST = Member(id="UADMIN", name="Admin", is_admin=True), Member(id="UGUEST", name="Guest", is_full=False)

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from core.config_file import ConfigError, read
+from core.config.config_file import ConfigError, read
 
 SAMPLE = '''\
 [workspace]

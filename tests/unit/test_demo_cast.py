@@ -4,7 +4,7 @@ from bot.cli import model_flags
 from bot.demo import checklist
 from bot.demo.cast import COLLEAGUE, OWNER, assemble
 from core.config import Config
-from core.errors import SetupError
+from core.domain.errors import SetupError
 
 FILE = Config.model_validate(
     {

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from core import markdown
+from core.domain import markdown
 
 LIMIT = 400
 PARSER = MarkdownIt("commonmark").enable("table")

@@ -1,8 +1,8 @@
 import pytest
 
 from bot import markup
-from core import mentions
-from core.mentions import Mentions, Name
+from core.domain import mentions
+from core.domain.mentions import Mentions, Name
 
 APP = "U0BECKON"
 CODER = {"type": "text", "text": "@coder"}

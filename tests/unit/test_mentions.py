@@ -5,12 +5,12 @@ import time
 import pytest
 
 from bot import markup
-from bot.sandbox import composer
-from bot.sandbox.workspace import Workspace
-from core import handles, markdown, mentions, routing
-from core.model import Colleague
-from core.roster import Roster
-from core.states import CommentKind
+from bot.fake_slack import composer
+from bot.fake_slack.workspace import Workspace
+from core.domain import handles, markdown, mentions, routing
+from core.domain.records import Colleague
+from core.domain.roster import Roster
+from core.domain.states import CommentKind
 
 APP = "U0BECKON"
 HANDLES = ["reviewer", "coder", "inceleyici", "ışık", "审查员", "straße", "qa_bot", "équipe"]

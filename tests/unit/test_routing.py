@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot import markup
-from core import limits, mentions
-from core.model import Colleague, Member, Runtime, Standing, Target
-from core.roster import Roster
-from core.routing import route
-from core.states import Rule, Source
+from core.domain import limits, mentions
+from core.domain.records import Colleague, Member, Runtime, Standing, Target
+from core.domain.roster import Roster
+from core.domain.routing import route
+from core.domain.states import Rule, Source
 
 BOB = Member(id="UBOB", name="Bob")
 AGENTS = ["reviewer", "coder", "planner", "private", *(f"extra{letter * 5}" for letter in "abcdefghij")]

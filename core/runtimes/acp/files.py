@@ -7,8 +7,9 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from core import limits
-from core.runtimes.protocol import File, Job, Link, RunFailure
+from core.domain import limits
+from core.domain.jobs import Job
+from core.runtimes.protocol import File, Link, RunFailure
 
 FOLDER = ".beckon"
 NAME_CHARS = 60  # at four bytes each, within any file system's limit

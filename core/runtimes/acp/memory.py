@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from core.runtimes.protocol import Job, Passage
+from core.domain.jobs import Job, Passage
 
 FAILURES = 2  # in a row; the conversation itself may be at fault, as when it has outgrown its model
 

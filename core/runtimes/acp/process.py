@@ -12,7 +12,7 @@ from typing import Any
 
 from acp.schema import SessionNotification
 
-KEEPER = str(Path(__file__).with_name("keeper.py"))
+SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
 LINE_BYTES = 64 * 2**20  # an agent may echo a whole attachment, in base64
 OUTPUT_BYTES = 2**30
 MESSAGES = 1_000_000
@@ -40,7 +40,7 @@ class AgentProcess:
         with os.fdopen(ours, "wb") as lifeline:
             with os.fdopen(theirs, "rb"):
                 process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-I", "-S", KEEPER, str(theirs), *command),
+                    *(sys.executable, "-I", "-S", SUPERVISOR, str(theirs), *command),
                     stdin=asyncio.subprocess.PIPE,
                     stdout=asyncio.subprocess.PIPE,
                     stderr=asyncio.subprocess.PIPE,

@@ -7,13 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from core.config import AcpConfig
+from core.domain.jobs import Attachment, Job, Progress, Usage
 from core.runtimes.acp import locks
 from core.runtimes.acp.environment import state_folder
 from core.runtimes.acp.files import Files
 from core.runtimes.acp.memory import Memory
 from core.runtimes.acp.session import CodingAgent, SignedOut
 from core.runtimes.acp.worktrees import Repository
-from core.runtimes.protocol import Answer, Attachment, Job, Link, Progress, RunFailure, Usage
+from core.runtimes.protocol import Answer, Link, RunFailure
 
 PROBE_SECONDS = 60
 

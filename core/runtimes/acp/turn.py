@@ -8,10 +8,11 @@ from typing import Any
 
 from acp import schema
 
-from core import limits
+from core.domain import limits
+from core.domain.jobs import PlanItem, Progress, Usage
 from core.runtimes.acp import tool_calls
 from core.runtimes.acp.process import AgentProcess
-from core.runtimes.protocol import Link, PlanItem, Progress, RunFailure, Usage
+from core.runtimes.protocol import Link, RunFailure
 
 WORDS_CHARS = 500
 TITLE_CHARS = 300

@@ -1,0 +1,69 @@
+"""Files: the app's three-step upload, and downloads that need its token."""
+
+from aiohttp import web
+
+from bot.fake_slack.chat import as_app, content, joined
+from bot.fake_slack.records import File, Json, Refused
+from bot.fake_slack.workspace import Workspace
+
+SIGN_IN_PAGE = "<!DOCTYPE html><title>Sign in</title><p>Sign in to see this file.</p>"
+
+
+class Uploads:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def begin(self, args: Json) -> Json:
+        if not args["filename"] or not args["length"].isdecimal() or not int(args["length"]):
+            raise Refused("invalid_arguments", "a file needs a name, and a length above 0")
+        file = self._workspace.add_file(args["filename"])
+        return {"file_id": file.id, "upload_url": f"{self._workspace.url}/upload/{file.id}"}
+
+    def complete(self, args: Json) -> Json:
+        """The message is always the app's own: an upload cannot have a persona."""
+        if not isinstance(args["files"], list) or not args["files"]:
+            raise Refused("invalid_arguments", "files must list at least one file")
+        files = [self._uploaded(entry) for entry in args["files"]]
+        channel = joined(self._workspace, args["channel_id"]) if "channel_id" in args else None
+        if channel and channel.archived:
+            raise Refused("posting_to_channel_denied")
+        comment = {"text": args["initial_comment"]} if args.get("initial_comment") else {"blocks": args.get("blocks")}
+        fields = content(comment, self._workspace) if any(comment.values()) else {}
+        shared = [
+            self._workspace.share(file) | {"title": entry.get("title") or file.name}
+            for file, entry in zip(files, args["files"], strict=True)
+        ]
+        if channel:
+            fields |= as_app(self._workspace) | {"subtype": "file_share", "files": shared}
+            self._workspace.post(channel.id, fields, args.get("thread_ts"))
+        return {"files": shared}
+
+    def _uploaded(self, entry: object) -> File:
+        file = self._workspace.files.get(str(entry.get("id"))) if isinstance(entry, dict) else None
+        if file is None or file.content is None or file.shared:
+            raise Refused("file_not_found", "a file is uploaded first, then completed once")
+        return file
+
+
+class FileHost:
+    def __init__(self, workspace: Workspace, bot_token: str, scopes: set[str]) -> None:
+        self._workspace = workspace
+        self._bot_token = bot_token
+        self._scopes = scopes
+
+    async def upload(self, request: web.Request) -> web.Response:
+        file = self._workspace.files.get(request.match_info["file"])
+        if file is None or file.shared:
+            raise web.HTTPNotFound
+        file.content = await request.read()
+        return web.Response(text=f"OK - {len(file.content)}")
+
+    async def download(self, request: web.Request) -> web.Response:
+        """Without the token or the scope, the answer is a sign-in page with status 200: easily taken for the file."""
+        if request.headers.get("Authorization") != f"Bearer {self._bot_token}" or "files:read" not in self._scopes:
+            return web.Response(text=SIGN_IN_PAGE, content_type="text/html")
+        file = self._workspace.files.get(request.match_info["file"])
+        if file is None or not file.shared:
+            raise web.HTTPNotFound
+        headers = {"Content-Disposition": "attachment"}
+        return web.Response(body=file.content, content_type=self._workspace.share(file)["mimetype"], headers=headers)

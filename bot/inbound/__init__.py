@@ -1,0 +1,1 @@
+"""What comes from Slack: the socket, messages, history, lookups and downloads."""

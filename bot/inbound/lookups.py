@@ -1,0 +1,156 @@
+"""Looks up people, channels and threads that Beckon does not know yet. No lookup stands inside a transaction."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+
+from bot import markup
+from bot.inbound import messages
+from bot.slack import Identity, Json, Refused, Slack, Unclear
+from core.domain import limits
+from core.domain.records import Issue, Member
+from core.inbound import channels, intake, members
+from core.inbound.channels import Channel
+from core.store import Store, StoreUnavailable, Topic, Tx
+
+POLL_SECONDS = 10
+RETRY_SECONDS = 1
+log = logging.getLogger(__name__)
+
+
+def member(user: Json, me: Identity) -> Member:
+    profile = user.get("profile", {})
+    same_company = me.enterprise_id and user.get("enterprise_user", {}).get("enterprise_id") == me.enterprise_id
+    is_guest = user.get("is_restricted") or user.get("is_ultra_restricted") or user.get("is_stranger")
+    is_at_home = (user.get("team_id") or profile.get("team")) == me.team_id
+    is_full = bool(is_at_home or same_company) and not is_guest
+    return Member(
+        id=user["id"],
+        name=profile.get("display_name") or profile.get("real_name") or user.get("name") or user["id"],
+        is_full=is_full,
+        is_admin=is_full and is_at_home and bool(user.get("is_admin") or user.get("is_owner")),
+        is_active=not user.get("deleted"),
+    )
+
+
+def channel(raw: Json) -> Channel:
+    return Channel(
+        id=raw["id"],
+        name=raw.get("name", ""),
+        topic=markup.plain(raw.get("topic", {}).get("value", "")),
+        purpose=markup.plain(raw.get("purpose", {}).get("value", "")),
+        is_private=bool(raw.get("is_private") or raw.get("is_im")),
+        dm_with=raw.get("user") if raw.get("is_im") else None,
+        is_open=raw.get("is_member", True) and not raw.get("is_archived") and not raw.get("is_mpim"),
+    )
+
+
+class Directory:
+    def __init__(self, store: Store, slack: Slack) -> None:
+        self._store = store
+        self._slack = slack
+        self._under_way: dict[object, asyncio.Task[None]] = {}
+
+    async def serve(self) -> None:
+        """Fetches what pending comments wait for. Each lookup runs by itself, so a slow one holds up no other."""
+        signals = self._store.signals
+        try:
+            while True:
+                seen = signals.counts[Topic.LOOKUPS]
+                wanted = await self._store.run(intake.unknowns)
+                for member_id in wanted.members - self._under_way.keys():
+                    self._begin(member_id, partial(self.meet, member_id))
+                for channel_id in wanted.channels - self._under_way.keys():
+                    self._begin(channel_id, partial(self._read_channel, channel_id))
+                for thread in wanted.threads - self._under_way.keys():
+                    self._begin(thread, partial(self.read_thread, *thread))
+                await signals.wait(Topic.LOOKUPS, seen, POLL_SECONDS)
+        finally:
+            for task in self._under_way.values():
+                task.cancel()
+            await asyncio.gather(*self._under_way.values(), return_exceptions=True)
+            self._under_way.clear()
+
+    async def meet(self, *member_ids: str, rank: int = 0) -> None:
+        for id in await self._store.run(intake.strangers, member_ids) if member_ids else ():
+            try:
+                user = (await self._slack.insist("users.info", rank, user=id))["user"]
+                found = member(user | {"id": id}, self._slack.identity)  # a grid may answer with another of their ids
+            except Refused as refusal:
+                log.warning("%s counts as an outsider, because Slack will not say who it is: %s", id, refusal.error)
+                found = Member(id=id, name=id, is_full=False)
+            await self._store.run(members.learn, found)
+
+    async def visit(self, channel_id: str) -> None:
+        """Makes sure that Beckon knows whether it is in the channel."""
+        if not await self._store.run(lambda tx: tx.find(Issue, channel=channel_id, is_known=True, is_closed=False)):
+            await self._store.run(channels.learn, await self._channel(channel_id))
+
+    async def read_thread(self, channel_id: str, ts: str, oldest: str | None = None, rank: int = 0) -> None:
+        """A thread that cannot be read counts as whole: its comments must not wait for ever."""
+        raws: list[Json] = []
+        where = {"channel": channel_id, "ts": ts, "oldest": oldest, "include_all_metadata": True, "limit": 1000}
+        try:
+            async for page in self._slack.pages("conversations.replies", "messages", rank, **where):
+                raws += page
+        except Refused as refusal:
+            log.warning("The thread %s in %s cannot be read: %s", ts, channel_id, refusal.error)
+        batch = await self.batch(channel_id, raws[:1] + raws[1:][-limits.HISTORY_COMMENTS :], raws, rank)
+        await self._store.run(intake.take, batch, live=False, whole_threads=[ts])
+
+    async def batch(self, channel_id: str, named: Iterable[Json], raws: Iterable[Json], rank: int = 0) -> intake.Batch:
+        """The messages `raws`, once the authors of those among them that a prompt could show are known by name."""
+        batch, stamps = intake.Batch(channel_id), {raw["ts"] for raw in named}
+        for raw in raws:
+            try:
+                one = messages.batch(channel_id, [raw], self._slack.identity)
+            except Exception:
+                log.exception("Message %s in %s was not understood, and is skipped", raw["ts"], channel_id)
+            else:
+                batch.messages.extend(one.messages)
+                batch.receipts.extend(one.receipts)
+        await self.meet(*{each.member_id for each in batch.messages if each.member_id and each.ts in stamps}, rank=rank)
+        return batch
+
+    async def _read_channel(self, channel_id: str) -> None:
+        found, raws = await self._channel(channel_id), []
+        try:
+            if found.is_open:
+                latest: Json = {
+                    "channel": channel_id,
+                    "limit": 2 * limits.CHANNEL_COMMENTS,
+                    "include_all_metadata": True,
+                }
+                raws = (await self._slack.insist("conversations.history", **latest))["messages"]
+        except (Refused, Unclear) as failure:
+            log.warning("The history of %s cannot be read: %s", channel_id, failure)
+        await self._store.run(take_roots, found, await self.batch(channel_id, raws, raws), raws)
+
+    async def _channel(self, channel_id: str) -> Channel:
+        try:
+            found = (await self._slack.insist("conversations.info", channel=channel_id))["channel"]
+            return channel(found | {"id": channel_id})
+        except Refused as refusal:
+            is_there = refusal.error not in ("channel_not_found", "not_in_channel")
+            return Channel(channel_id, is_open=is_there)
+
+    def _begin(self, key: object, lookup: Callable[[], Awaitable[None]]) -> None:
+        async def run() -> None:
+            try:
+                await lookup()
+            except Exception as failure:
+                is_known = isinstance(failure, Unclear | StoreUnavailable)
+                log.warning("Looking up %s failed: %s", key, failure if is_known else "a fault", exc_info=not is_known)
+                await asyncio.sleep(RETRY_SECONDS)
+            del self._under_way[key]
+            self._store.signals.send([Topic.LOOKUPS])
+
+        self._under_way[key] = asyncio.create_task(run())
+
+
+def take_roots(tx: Tx, found: Channel, batch: intake.Batch, raws: list[Json]) -> None:
+    """Stores a page of a channel's history. A message with no replies is a whole thread."""
+    channels.learn(tx, found)
+    unanswered = {raw["ts"] for raw in raws if "thread_ts" not in raw}
+    intake.take(tx, batch, live=False, whole_threads=[each.ts for each in batch.messages if each.ts in unanswered])

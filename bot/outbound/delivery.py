@@ -1,0 +1,246 @@
+"""Sends the outbox: each lane in order, and all lanes side by side, so that a stuck one holds up no other.
+
+Slack has no idempotency key. So a post is marked before it is sent, and if its fate is then unclear, our own echo or
+the thread's history must show that it is missing before it is sent again.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from bot import metrics
+from bot.inbound import messages
+from bot.outbound import render
+from bot.outbound.render import POST, Call
+from bot.slack import Identity, RateLimited, Refused, Slack, Unclear, backoff, bucket
+from bot.views import runs
+from core.domain.notices import Refusal
+from core.domain.records import Letter, LetterKind
+from core.inbound import after_delivery
+from core.inbound.after_delivery import Receipt
+from core.store import Store, StoreUnavailable, Topic, Tx, database, queries
+
+POLL_SECONDS = 5
+GRACE_SECONDS = 2.0  # for a post whose fate is unclear to land, and for its echo to arrive
+FAULTS_PER_LETTER = 3
+OUR_FAULT = "fault_in_beckon"
+CLOCK_SKEW_SECONDS = 300
+RANKS = {kind: rank for rank, kind in enumerate(LetterKind)}
+ALREADY_SO = {
+    ("reactions.add", "already_reacted"),
+    ("reactions.add", "message_not_found"),
+    ("chat.delete", "message_not_found"),
+}
+BLOCKS_REFUSED = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long", "invalid_arguments")
+Done = tuple[Receipt, str]
+log = logging.getLogger(__name__)
+
+
+class Deliverer:
+    def __init__(self, store: Store, slack: Slack, is_elected: Callable[[], bool]) -> None:
+        self._store = store
+        self._slack = slack
+        self._is_elected = is_elected
+        self._lanes: dict[str, asyncio.Task[None]] = {}
+        self._refilled: set[str] = set()
+        self._database = asyncio.Semaphore(4)  # events must not queue for the database behind a large outbox
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._lanes
+
+    async def serve(self) -> None:
+        signals = self._store.signals
+        signals.on_letters = self._open
+        try:
+            while True:
+                seen = signals.counts[Topic.OUTBOX]
+                with contextlib.suppress(StoreUnavailable):  # lanes go on: they may hold a receipt to store
+                    self._open(await self._store.run(Tx.column, queries.LANES))
+                await signals.wait(Topic.OUTBOX, seen, POLL_SECONDS)
+        finally:
+            signals.on_letters = lambda lanes: None
+            for task in self._lanes.values():
+                task.cancel()
+            await asyncio.gather(*self._lanes.values(), return_exceptions=True)
+            self._lanes.clear()
+
+    def _open(self, lanes: Iterable[str]) -> None:
+        for lane in lanes:
+            if lane in self._lanes:
+                self._refilled.add(lane)
+            else:
+                self._lanes[lane] = asyncio.create_task(self._empty(lane))
+
+    async def _empty(self, lane: str) -> None:
+        done: Done | None = None
+        pauses, faults = backoff(), 0
+        while True:
+            self._refilled.discard(lane)
+            try:
+                if faults >= FAULTS_PER_LETTER:
+                    await self._store.run(_drop_first, lane)
+                    done, faults = None, 0
+                async with self._database:
+                    first = await self._store.run(_advance, self._slack.identity, lane, done)
+                done, faults = None, 0 if done else faults
+                if first:
+                    done = await self._deliver(*first)
+                    pauses = backoff() if done else pauses
+                elif lane not in self._refilled:
+                    del self._lanes[lane]
+                    return
+            except (Unclear, StoreUnavailable) as failure:
+                log.warning("Delivery to %s will be tried again: %s", lane, failure)
+                await asyncio.sleep(next(pauses))
+            except Exception:
+                log.exception("Delivery to %s failed", lane)
+                faults += 1
+                await asyncio.sleep(next(pauses))
+
+    async def _deliver(self, letter: Letter, call: Call | None) -> Done | None:
+        """None if the lane is to be read again."""
+        if not call:
+            return await self._find(letter)
+        is_as_composed = True
+        while True:
+            waited = await self._slack.pacer.turn(bucket(call.method, call.arguments), RANKS[letter.kind])
+            if waited and is_as_composed:  # progress is stale by now
+                fresh = await self._store.run(_compose_again, self._slack.identity, letter)
+                if not fresh or fresh.method != call.method:
+                    await self._store.run(_unmark, letter)
+                    return None
+                call = fresh
+            if not self._is_elected():
+                raise Unclear("this replica may have lost its lease")
+            try:
+                response = await self._slack.call(call.method, **call.arguments)
+                return call.receipt, response.get("ts", "")
+            except RateLimited:
+                continue
+            except Refused as refusal:
+                if (call.method, refusal.error) in ALREADY_SO:
+                    return call.receipt, ""
+                if not (instead := _instead(letter, call, refusal.error)):
+                    await self._store.run(_give_up, letter, refusal.error)
+                    return None
+                log.warning(
+                    "Slack refused the %s %s (%s); trying another way", letter.kind, letter.about, refusal.error
+                )
+                call, is_as_composed = instead, False
+
+    async def _find(self, letter: Letter) -> Done | None:
+        """Looks for a post whose fate is unclear. If it is not there, the letter is free to be sent."""
+        await asyncio.sleep(GRACE_SECONDS)
+        if not await self._store.run(_is_unconfirmed, letter):
+            return None
+        try:
+            found = await self._search(letter, letter.sent_in)
+        except Refused as refusal:
+            found = None  # a rare duplicate is better than a lost answer
+            if refusal.error == "thread_not_found":  # a reply to a deleted message lands in the channel
+                with contextlib.suppress(Refused):
+                    found = await self._search(letter, None)
+        if not found:
+            await self._store.run(_unmark, letter)
+        return found
+
+    async def _search(self, letter: Letter, thread_ts: str | None) -> Done | None:
+        channel = letter.sent_to or ""
+        if channel == letter.member_id:  # a DM, whose own id is needed to read it
+            channel = await self._direct_channel(channel)
+        method, where = ("conversations.replies", {"ts": thread_ts}) if thread_ts else ("conversations.history", {})
+        oldest = f"{letter.created_at - CLOCK_SKEW_SECONDS:.6f}"
+        pages = self._slack.pages(
+            method, "messages", -1, channel=channel, oldest=oldest, include_all_metadata=True, **where
+        )
+        async for page in pages:
+            for raw in page:
+                receipt = messages.receipt(raw, self._slack.identity)
+                if receipt and (receipt.key, receipt.part) == (letter.key, letter.parts_sent):
+                    return receipt, raw["ts"]
+        return None
+
+    async def _direct_channel(self, member_id: str) -> str:
+        async for page in self._slack.pages("users.conversations", "channels", -1, types="im"):
+            for channel in page:
+                if channel.get("user") == member_id:
+                    return str(channel["id"])
+        raise Refused("channel_not_found")
+
+
+def _instead(letter: Letter, call: Call, error: str) -> Call | None:
+    """What to try after a refusal."""
+    arguments = call.arguments
+    if error in BLOCKS_REFUSED and "blocks" in arguments:
+        return replace(call, arguments={name: value for name, value in arguments.items() if name != "blocks"})
+    if letter.kind != LetterKind.STATUS or call.method == POST:
+        return None
+    where = {"channel": arguments["channel"], "ts": arguments["ts"]}
+    if call.method == "chat.delete":  # then it must at least not claim that the agent is working
+        return Call("chat.update", where | vars(runs.OUTDATED_LINE), call.receipt)
+    if call.receipt.shows != "nothing":  # it is removed, and then posted anew
+        return Call("chat.delete", where, replace(call.receipt, shows="nothing"))
+    return None
+
+
+def _advance(tx: Tx, me: Identity, lane: str, done: Done | None) -> tuple[Letter, Call | None] | None:
+    """Confirms what was just delivered, and returns the lane's next letter: with no call if it may be out already."""
+    if done:
+        after_delivery.confirm(tx, *done)
+    while first := tx.select(Letter, queries.FIRST_IN_LANE, lane=lane):
+        [letter] = first
+        if letter.issue_id and tx.lock(letter.issue_id):
+            continue
+        if letter.sent_to:
+            return letter, None
+        if call := _compose(tx, me, letter):
+            if call.method == POST:
+                letter = tx.change(letter, sent_to=call.arguments["channel"], sent_in=call.arguments["thread_ts"])
+            return letter, call
+        tx.remove(letter)
+    return None
+
+
+def _compose(tx: Tx, me: Identity, letter: Letter) -> Call | None:
+    try:
+        return render.compose(tx, me, letter)
+    except Refusal:  # its record was erased meanwhile
+        return None
+    except Exception as failure:
+        if database.may_pass(failure):
+            raise
+        log.exception("The %s %s cannot be rendered", letter.kind, letter.about)
+        _give_up(tx, letter, OUR_FAULT)
+        return None
+
+
+def _compose_again(tx: Tx, me: Identity, letter: Letter) -> Call | None:
+    if letter.issue_id:
+        tx.lock(letter.issue_id)
+    return _compose(tx, me, letter) if _is_unconfirmed(tx, letter) else None
+
+
+def _is_unconfirmed(tx: Tx, letter: Letter) -> bool:
+    return bool(tx.find(Letter, id=letter.id, parts_sent=letter.parts_sent))
+
+
+def _unmark(tx: Tx, letter: Letter) -> None:
+    tx.change(letter, sent_to=None)
+
+
+def _give_up(tx: Tx, letter: Letter, error: str) -> None:
+    log.warning("The %s %s cannot be delivered to %s: %s", letter.kind, letter.about, letter.lane, error)
+    metrics.GIVEN_UP.inc()
+    with contextlib.suppress(Refusal):  # its record was erased meanwhile
+        after_delivery.give_up(tx, letter.key, error)
+
+
+def _drop_first(tx: Tx, lane: str) -> None:
+    """The last resort, so that a letter that breaks Beckon itself does not block its lane for ever."""
+    for letter in tx.select(Letter, queries.FIRST_IN_LANE, lane=lane):
+        with contextlib.suppress(Exception), tx.savepoint():
+            _give_up(tx, letter, OUR_FAULT)
+        tx.remove(letter)

@@ -1,0 +1,193 @@
+"""Turns a letter of the outbox into a Web API call, from its record as that stands now."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bot import presenters
+from bot.inbound import messages
+from bot.slack import UPLOAD, Identity, Json
+from bot.views import comments, notices, runs
+from bot.views.blocks import View
+from core.domain.notices import Notice
+from core.domain.records import (
+    Approval,
+    Comment,
+    Discussion,
+    Draft,
+    HandedFile,
+    Issue,
+    Letter,
+    LetterKind,
+    Preview,
+    Run,
+    Trigger,
+)
+from core.domain.states import CommentState, PreviewState, RunState, TriggerState
+from core.execution import answers
+from core.inbound.after_delivery import Receipt
+from core.store import Tx, queries
+
+POST = "chat.postMessage"
+# These are tried even in a closed channel, so that the refusal hands them back to whoever waits.
+_NEVER_DROPPED = (LetterKind.ANSWER, LetterKind.DRAFT, LetterKind.FILE)
+
+
+@dataclass(frozen=True)
+class Call:
+    method: str
+    arguments: Json
+    receipt: Receipt
+
+
+def compose(tx: Tx, me: Identity, letter: Letter) -> Call | None:
+    """None if there is no longer anything to say."""
+    composer = _Composer(tx, me, letter)
+    if composer.issue and composer.issue.is_closed and letter.kind not in _NEVER_DROPPED:
+        return None
+    return _COMPOSERS[letter.kind](composer)
+
+
+class _Composer:
+    def __init__(self, tx: Tx, me: Identity, letter: Letter) -> None:
+        self.tx, self.me, self.letter = tx, me, letter
+        self.issue = tx.get(Issue, letter.issue_id) if letter.issue_id else None
+        self.channel = self.issue.channel if self.issue else None
+        self.receipt = Receipt(letter.key, letter.parts_sent)
+
+    def preview(self) -> Call:
+        return self._ephemeral(presenters.preview(self.tx, self.me, self.tx.get(Preview, self.letter.about)))
+
+    def reminder(self) -> Call | None:
+        preview = self.tx.get(Preview, self.letter.about)
+        return (
+            self._direct(presenters.preview(self.tx, self.me, preview)) if preview.state == PreviewState.OPEN else None
+        )
+
+    def why(self) -> Call:
+        comment = self.tx.get(Comment, self.letter.about)
+        return self._ephemeral(presenters.explanation(self.tx, self.me, self.letter.member_id or "", comment))
+
+    def whisper(self) -> Call:
+        return self._ephemeral(self._notice())
+
+    def direct(self) -> Call:
+        return self._direct(self._notice())
+
+    def notice(self) -> Call:
+        return self._post(self._notice())
+
+    def answer(self) -> Call | None:
+        comment = self.tx.get(Comment, self.letter.about)
+        if comment.state == CommentState.DELETED:
+            return None
+        run, parts, number = self.tx.get(Run, comment.run_id), comments.parts(comment.text), self.letter.parts_sent
+        agent, is_last = self.tx.roster[run.agent_id], number == len(parts) - 1
+        took_long = self.tx.now - run.created_at > answers.PING_AFTER_SECONDS
+        speakers = self.tx.column(queries.SPEAKERS, discussion_id=comment.discussion_id) if "@" in parts[number] else []
+        view = comments.answer(
+            parts[number],
+            present=self.tx.members(speakers),
+            ping=run.requesters if is_last and took_long else (),
+            skipped=run.skipped if is_last else (),
+        )
+        self.receipt = replace(self.receipt, is_last=is_last)
+        return self._post(view, comments.persona(agent), agent=agent.handle)
+
+    def link(self) -> Call | None:
+        answer = self.tx.get(Comment, self.letter.about)
+        if not answer.ts or not answer.agent_id:
+            return None
+        view = comments.answered_elsewhere(self.tx.roster[answer.agent_id], presenters.link(self.tx, self.me, answer))
+        return self._post(view, {"thread_ts": self.tx.get(Discussion, int(self.letter.details["from"])).ts})
+
+    def file(self) -> Call:
+        file = self.tx.get(HandedFile, self.letter.about)
+        return self._call(
+            UPLOAD, channel=self.channel, thread_ts=self._thread_ts(), filename=file.name, content=file.content
+        )
+
+    def draft(self) -> Call:
+        draft = self.tx.get(Draft, self.letter.about)
+        [author] = self.tx.members([draft.member_id])
+        view = comments.draft(draft, author, self.tx.roster.get(draft.assignee_id))
+        return self._post(view, member=author.id, kind=draft.kind)
+
+    def erase(self) -> Call:
+        return self._call("chat.delete", channel=self.channel, ts=self.tx.get(Comment, self.letter.about).ts)
+
+    def reaction(self) -> Call | None:
+        comment = self.tx.get(Comment, self.letter.about)
+        return (
+            self._call("reactions.add", channel=self.channel, timestamp=comment.ts, name="eyes") if comment.ts else None
+        )
+
+    def pause(self) -> Call | None:
+        trigger = self.tx.get(Trigger, self.letter.about)
+        view = runs.paused(trigger, self.tx.roster[trigger.agent_id])
+        return self._post(view) if trigger.state == TriggerState.PAUSED else None
+
+    def approval(self) -> Call:
+        approval = self.tx.get(Approval, self.letter.about)
+        view = presenters.approval(self.tx, approval)
+        if self.letter.member_id:
+            return self._direct(view)
+        return self._update(view, approval.ts) if approval.ts else self._post(view)
+
+    def status(self) -> Call | None:
+        run = self.tx.get(Run, self.letter.about)
+        has_failed = run.state == RunState.FAILED
+        if run.line_ts and (not run.has_line or (has_failed and not run.line_pinged)):  # an edit would ping nobody
+            self.receipt = replace(self.receipt, shows="nothing")
+            return self._call("chat.delete", channel=self.channel, ts=run.line_ts)
+        if not run.has_line:
+            return None
+        runtime = self.tx.roster.runtimes.get(run.runtime)
+        is_offline, agent = not (runtime and runtime.online), self.tx.roster[run.agent_id]
+        view = runs.status(run, agent, self.tx.now, is_offline=is_offline, stopper=self._name(run.stopped_by))
+        has_words = run.progress and run.progress.words.strip()
+        self.receipt = replace(self.receipt, shows="failure" if has_failed else "words" if has_words else "status")
+        return self._update(view, run.line_ts) if run.line_ts else self._post(view)
+
+    def _notice(self) -> View:
+        notice, roster = self.letter.notice, self.tx.roster
+        if notice == Notice.WELCOME:
+            shared = [
+                each for each in roster.colleagues if roster[roster.target(each.id).agent_id].access == "workspace"
+            ]
+            return notices.welcome([each for each in shared if not each.archived])
+        if notice == Notice.EVERYONE:
+            url = presenters.link(self.tx, self.me, self.tx.get(Comment, self.letter.about))
+            return notices.everyone(self.letter.details["name"], url)
+        assert notice
+        if notice == Notice.ENDED_ELSEWHERE:
+            url = self.me.link(self.channel or "", self.tx.get(Discussion, self.letter.about).ts)
+            return notices.notice(notice, self.letter.details | {"url": url})
+        return notices.notice(notice, self.letter.details)
+
+    def _name(self, member_id: str | None) -> str | None:
+        return self.tx.members([member_id])[0].name if member_id else None
+
+    def _thread_ts(self) -> str | None:
+        return self.tx.get(Discussion, self.letter.discussion_id).ts if self.letter.discussion_id else None
+
+    def _post(self, view: View, more: Json | None = None, **author: str) -> Call:
+        arguments = {"channel": self.channel, "thread_ts": self._thread_ts(), **vars(view), **(more or {})}
+        # A link's preview would make Slack fetch whatever address an agent was talked into writing.
+        metadata = messages.metadata(self.receipt, **author)
+        return self._call(POST, **arguments, metadata=metadata, unfurl_links=False, unfurl_media=False)
+
+    def _direct(self, view: View) -> Call:
+        return self._post(view, {"channel": self.letter.member_id})
+
+    def _ephemeral(self, view: View) -> Call:
+        where = {"channel": self.channel, "user": self.letter.member_id, "thread_ts": self._thread_ts()}
+        return self._call("chat.postEphemeral", **where, **vars(view))
+
+    def _update(self, view: View, ts: str) -> Call:
+        return self._call("chat.update", channel=self.channel, ts=ts, **vars(view))
+
+    def _call(self, method: str, **arguments: object) -> Call:
+        return Call(method, arguments, self.receipt)
+
+
+_COMPOSERS: dict[LetterKind, Callable[[_Composer], Call | None]] = {kind: vars(_Composer)[kind] for kind in LetterKind}

@@ -1,0 +1,1 @@
+"""What people manage: agents, teams, and each issue's assignee and settings."""

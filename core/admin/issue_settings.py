@@ -1,0 +1,82 @@
+"""An issue's assignee, status and settings. Any full member may change them, and each change is announced."""
+
+from typing import Any
+
+from core import issues, outbox
+from core.domain import access
+from core.domain.notices import Notice, Refusal
+from core.domain.records import Draft, Issue, Member, Preview
+from core.domain.states import Cause, Merge, PreviewMode, PreviewState
+from core.inbound import drafts
+from core.queueing import previews
+from core.store import Tx
+
+STATUS_CHARS = 40
+
+
+def assign(tx: Tx, member_id: str, channel: str, colleague_id: int, markup: str = "", note: str = "") -> None:
+    """The announcement is the assigner's comment. Its trigger waits for Start."""
+    member, issue = _change(tx, member_id, channel)
+    colleague = tx.roster[colleague_id]
+    cause = access.obstacle(tx.roster, [member], tx.roster.target(colleague.id))
+    if cause in (Cause.NO_ACCESS, Cause.ARCHIVED):
+        raise Refusal(Notice.MAY_NOT_ASSIGN, agent=colleague.handle, cause=cause)
+    _hand_to(tx, issue, colleague.id, None)
+    text = f"I have assigned this issue to {colleague.handle}.\n{note}".strip()
+    draft = Draft(issue_id=issue.id, member_id=member.id, markup=markup, text=text, assignee_id=colleague.id)
+    drafts.send_at_once(tx, draft)
+
+
+def assign_to_member(tx: Tx, member_id: str, channel: str, assignee: str, markup: str = "") -> None:
+    member, issue = _change(tx, member_id, channel)
+    _hand_to(tx, issue, None, assignee)
+    outbox.say(tx, Notice.ASSIGNED_TO_MEMBER, issue.id, name=member.name, assignee=assignee, markup=markup)
+
+
+def unassign(tx: Tx, member_id: str, channel: str) -> None:
+    member, issue = _change(tx, member_id, channel)
+    if _hand_to(tx, issue, None, None) != issue:
+        outbox.say(tx, Notice.UNASSIGNED, issue.id, name=member.name)
+
+
+def set_status(tx: Tx, member_id: str, channel: str, status: str) -> None:
+    member, issue = _change(tx, member_id, channel)
+    status = " ".join(status.split())
+    if not 0 < len(status) <= STATUS_CHARS:
+        raise Refusal(Notice.BAD_STATUS, limit=str(STATUS_CHARS))
+    tx.change(issue, status=status)
+    outbox.say(tx, Notice.STATUS_SET, issue.id, name=member.name, status=status)
+
+
+def set_preview(tx: Tx, member_id: str, channel: str, mode: PreviewMode | None) -> None:
+    """Like the two below: None goes back to the workspace's setting."""
+    _set(tx, member_id, channel, "preview", mode, preview=mode)
+
+
+def set_merge(tx: Tx, member_id: str, channel: str, merge: Merge | None) -> None:
+    _set(tx, member_id, channel, "merge", merge, merge=merge)
+
+
+def set_fallback(tx: Tx, member_id: str, channel: str, seconds: float | None) -> None:
+    shown = None if seconds is None else f"{seconds:g} s" if seconds else "off"
+    _set(tx, member_id, channel, "fallback", shown, fallback_seconds=seconds)
+
+
+def _hand_to(tx: Tx, issue: Issue, colleague_id: int | None, member_id: str | None) -> Issue:
+    """An earlier assignment can no longer be started."""
+    for preview in tx.all(Preview, issue_id=issue.id, state=PreviewState.OPEN, is_assignment=True):
+        previews.cancel(tx, preview.member_id, preview.id)
+    return tx.change(issue, assignee_id=colleague_id, assignee_member=member_id)
+
+
+def _set(tx: Tx, member_id: str, channel: str, setting: str, shown: str | None, **change: Any) -> None:
+    member, issue = _change(tx, member_id, channel)
+    if tx.change(issue, **change) != issue:
+        outbox.say(tx, Notice.SETTING_SET, issue.id, name=member.name, setting=setting, value=shown or "default")
+
+
+def _change(tx: Tx, member_id: str, channel: str) -> tuple[Member, Issue]:
+    member, issue = tx.get(Member, member_id), issues.open_in(tx, channel)
+    if not member.is_full and issue.dm_with != member.id:
+        raise Refusal(Notice.FULL_MEMBERS_ONLY)
+    return member, issue

@@ -1,0 +1,110 @@
+"""Saves agents and teams, and brings the file's into the database."""
+
+from dataclasses import replace
+
+from core import outbox
+from core.config import AgentConfig, Config, RuntimeConfig, TeamConfig
+from core.domain.errors import SetupError
+from core.domain.handles import fold
+from core.domain.records import Change, Colleague, Run, Runtime, Seat, Workspace
+from core.domain.states import Cause, RunState
+from core.queueing import queue, runs
+from core.store import Topic, Tx
+
+
+def save(tx: Tx, new: Colleague, by: str | None) -> Colleague:
+    """Checks nobody's rights: `by` is only recorded. Archiving an agent stops its runs."""
+    new = replace(new, folded=fold(new.handle))
+    old = tx.get(Colleague, new.id) if new.id else None
+    if new == old:
+        return new
+    saved = tx.change(old, **vars(new)) if old else tx.add(new)
+    tx.roster_changed()
+    if not old or (old.owner, old.access) != (new.owner, new.access):
+        tx.add(Change(colleague_id=saved.id, member_id=by, at=tx.now, owner=new.owner, access=new.access))
+    if old and new.archived:
+        runs.halt_all(tx, Cause.ARCHIVED, agent_id=old.id)
+    elif old and old.runtime != new.runtime:
+        _follow_runtime(tx, saved)
+    return saved
+
+
+def load(tx: Tx, config: Config) -> None:
+    """What has left the file is archived, and can then be restored and edited in Slack."""
+    _install(tx)
+    for name, runtime in config.runtimes.items():
+        load_runtime(tx, name, runtime)
+    for gone in tx.all(Runtime):
+        if gone.id not in config.runtimes:
+            tx.remove(gone)
+            outbox.may_say_again(tx, f"offline:{gone.id}")
+    tx.roster_changed()
+    stored = {each.folded: each for each in tx.all(Colleague)}
+    ids: dict[str, int] = {}
+    sections: dict[str, AgentConfig | TeamConfig] = {**config.agents, **config.teams}
+    for handle, section in sections.items():
+        old = stored.pop(fold(handle), None)
+        if old and not old.from_file and not old.archived:
+            raise SetupError(
+                f'beckon.toml: "{handle}" was already made in Slack. Give the one in the file another handle'
+            )
+        ids[fold(handle)] = save(tx, _from_file(handle, section, old, ids), by=None).id
+    for left in stored.values():
+        if left.from_file:
+            save(tx, replace(left, archived=True, from_file=False, linked_group=None), by=None)
+    for run in tx.all(Run, state=RunState.WAITING):
+        if run.runtime not in config.runtimes:
+            _follow_runtime(tx, tx.roster[run.agent_id])
+
+
+def load_runtime(tx: Tx, name: str, section: RuntimeConfig) -> None:
+    _install(tx)
+    facts = section.model_dump(include={"kind", "owner", "access", "approvals"})
+    old = tx.find(Runtime, id=name)
+    if old and old.kind == section.kind:
+        tx.change(old, **facts)
+    else:
+        if old:
+            tx.remove(old)
+        tx.add(Runtime(id=name, online=section.kind != "remote", **facts))
+    tx.roster_changed()
+
+
+def _from_file(handle: str, section: AgentConfig | TeamConfig, old: Colleague | None, ids: dict[str, int]) -> Colleague:
+    colleague = Colleague(
+        id=old.id if old else 0,
+        handle=handle,
+        name=section.name or handle,
+        description=section.description,
+        instructions=section.instructions,
+        owner=section.owner,
+        linked_group=section.usergroup,
+        own_group=old.own_group if old else None,
+        archived=section.archived,
+        from_file=True,
+    )
+    if isinstance(section, AgentConfig):
+        return replace(colleague, icon=section.icon, access=section.access, runtime=section.runtime)
+    seats = [_seat(name.strip().removeprefix("@"), role, ids) for name, role in section.members.items()]
+    return replace(colleague, icon=":busts_in_silhouette:", leader_id=ids[fold(section.leader)], seats=tuple(seats))
+
+
+def _seat(name: str, role: str, ids: dict[str, int]) -> Seat:
+    return Seat(role, agent_id=ids[fold(name)]) if fold(name) in ids else Seat(role, member_id=name.upper())
+
+
+def _install(tx: Tx) -> None:
+    if not tx.find(Workspace, id=1):
+        tx.add(Workspace(roster_version="", horizon=tx.now))
+    tx.lock_workspace()
+
+
+def _follow_runtime(tx: Tx, agent: Colleague) -> None:
+    """Waiting runs move to the agent's new runtime, or fail if it has none."""
+    for waiting in tx.all(Run, state=RunState.WAITING, agent_id=agent.id):
+        run = tx.locked(Run, waiting.id)
+        if run.state == RunState.WAITING and agent.runtime in tx.roster.runtimes:
+            queue.show_if_offline(tx, tx.change(run, runtime=agent.runtime))
+            tx.topics.add(Topic.RUNS)
+        elif run.state == RunState.WAITING:
+            runs.fail(tx, run, Cause.NO_RUNTIME)

@@ -1,0 +1,229 @@
+"""Reads beckon.toml, and says of everything wrong in it where it is, why, and how to mend it."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from core.config import (
+    MEMBER_ID,
+    AcpConfig,
+    AgentConfig,
+    Config,
+    ModelConfig,
+    RemoteConfig,
+    TeamConfig,
+    WorkspaceConfig,
+)
+from core.domain import handles
+from core.domain.errors import SetupError
+
+Place = tuple[str, ...]
+Fault = tuple[Place, str]
+
+SECRET = re.compile(
+    r"\b(?:xox[a-z]-|xapp-|sk-|gsk_|hf_|gh[pousr]_|AIza)[\w-]{8,}"
+    r"|(?<![\w-])[\w-]*?(?=[A-Za-z]*\d)[A-Za-z\d]{22}[\w-]*"
+)
+KINDS: dict[str, type[BaseModel]] = {"model": ModelConfig, "acp": AcpConfig, "remote": RemoteConfig}
+TABLES: dict[str, type[BaseModel]] = {"workspace": WorkspaceConfig, "agents": AgentConfig, "teams": TeamConfig}
+TYPES = {
+    "string": 'text in quotes, like "this"',
+    "path": 'a folder in quotes, like "~/src/shop"',
+    "int": "a whole number, like 20",
+    "float": "a number, like 15",
+    "bool": "true or false",
+    "tuple": 'a list, like ["one", "two"]',
+    "dict": 'a table: a [heading] with keys below it, or { key = "value" }',
+    "model": 'a table: a [heading] with keys below it, or { key = "value" }',
+}
+SYNTAX_MENDS = {
+    r"[^\S \t]": "It has a no-break or other special space, as copied text often does. Type its spaces again",
+    r"[“”‘’]": 'Use straight quotes (")',
+    r'"[^"]*\\': "Put a path with backslashes in single quotes",
+    r"(?i)=\s*(true|false|yes|no)\b": "Write true or false, in lower case",
+    r"^\s*\[": 'A heading looks like [agents.reviewer]. A name with letters beyond a-z needs quotes: [agents."çay"]',
+    r"": 'A line looks like key = "value". Text needs quotes, and """three""" if it has several lines',
+}
+
+
+class ConfigError(SetupError):
+    """The message has a line for each fault, and is fit to show as it is."""
+
+
+def read(path: str | Path) -> Config:
+    """A team's leader and members come back spelled as their agents' own tables spell them."""
+    text = _text(Path(path))
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path}, {SECRET.sub('[hidden]', _syntax_fault(error, text))}.") from None
+    faults = [*_pasted_keys(document), *_reference_faults(document)]
+    try:
+        config = Config.model_validate(document)
+    except ValidationError as error:
+        faults += map(_shape_fault, error.errors())
+    else:
+        if not faults:
+            return _with_exact_references(config)
+    lines = _lines(text)
+    reports = sorted((_line_of(place, lines), _describe(place), cause) for place, cause in dict(faults[::-1]).items())
+    raise ConfigError(
+        "\n".join(
+            f"{path}{f', line {line}' if line else ''}: " + SECRET.sub("[hidden]", f"{place}: {cause}.")
+            for line, place, cause in reports
+        )
+    )
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise ConfigError(f"{path} does not exist. Run `beckon init` to write it, or set BECKON_CONFIG.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8.") from None
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from None
+
+
+def _syntax_fault(error: tomllib.TOMLDecodeError, text: str) -> str:
+    cause, _, position = str(error).partition(" (at ")
+    lines = text.split("\n")
+    number = int(found[0]) if (found := re.search(r"\d+", position)) else len(lines)
+    if re.search("twice|overwrite|Duplicate", cause):
+        return f"line {number}: this key or table is given twice. Keep one, or rename the other"
+    mend = next(mend for sign, mend in SYNTAX_MENDS.items() if re.search(sign, lines[number - 1]))
+    return f"line {number}: this is not valid TOML ({cause}). {mend}"
+
+
+def _shape_fault(error: ErrorDetails) -> Fault:
+    place = tuple(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
+    table = TABLES.get(place[0], Config) if len(place) > 1 else Config
+    if place[:1] == ("runtimes",) and len(place) > 2:
+        table, place = KINDS[place[2]], place[:2] + place[3:]  # pydantic puts the kind in the path
+    kind = error["type"]
+    if kind == "extra_forbidden":
+        return place, f"unknown key. {_suggest(place[-1], table.model_fields)}"
+    if kind == "missing":
+        return place, f'this is missing. Add {place[-1]} = "…"'
+    if kind.startswith("union_tag"):
+        return (*place, "kind"), 'this must be "model", "acp" or "remote"'
+    if kind.endswith(("_type", "_parsing", "_from_float")) and (expected := TYPES.get(kind.partition("_")[0])):
+        return place, f"this must be {expected}"
+    if kind.endswith("too_short"):
+        return place, "this is empty. Fill it in"
+    return place, re.sub(r"^(Input|String) should", "this must", error["msg"].removeprefix("Value error, "))
+
+
+def _suggest(name: str, known: Iterable[str]) -> str:
+    known = list(known)
+    if near := difflib.get_close_matches(name.lower(), known, 1):
+        return f'Did you mean "{near[0]}"? If not, remove it'
+    return f"Use one of: {', '.join(known)}" if known else "Define it, or remove this"
+
+
+def _entries(table: Any) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in table.items()} if isinstance(table, dict) else {}
+
+
+def _tables(document: dict[str, Any], section: str) -> list[tuple[str, dict[str, Any]]]:
+    tables = _entries(document).get(section)
+    return [(name, _entries(table)) for name, table in tables.items()] if isinstance(tables, dict) else []
+
+
+def _fold(name: str) -> str:
+    return handles.fold(name.strip().removeprefix("@"))
+
+
+def _is_member_id(name: str) -> bool:
+    # In capitals, "writer" would pass for an id too.
+    name = name.strip()
+    return bool(MEMBER_ID.fullmatch(name) or re.fullmatch(r"[uw]\d[a-z\d]{7,19}", name, re.IGNORECASE))
+
+
+def _pasted_keys(document: dict[str, Any]) -> Iterator[Fault]:
+    """Some providers' keys would pass for a variable's name, which is shown in Slack when the variable is not set."""
+    for name, table in _tables(document, "runtimes"):
+        for key in ("api_key", "api_key_env", "env"):
+            if key in table and (key == "api_key" or SECRET.search(str(table[key]))):
+                example = 'env = ["MY_API_KEY"]' if key == "env" else 'api_key_env = "MY_API_KEY"'
+                yield ("runtimes", name, key), f"a key does not belong here. Put it in .env, and name it: {example}"
+
+
+def _reference_faults(document: dict[str, Any]) -> Iterator[Fault]:
+    """Looks at the file as it was written, so that a fault elsewhere in a table hides none of these."""
+    runtimes = [name.strip().lower() for name, _ in _tables(document, "runtimes")]
+    agents = [_fold(name) for name, _ in _tables(document, "agents")]
+    taken: dict[str, Place] = {}
+    groups: dict[str, Place] = {}
+    for section in ("agents", "teams"):
+        for name, table in _tables(document, section):
+            place = (section, name)
+            if (first := taken.setdefault(_fold(name), place)) != place:
+                yield place, f"{_describe(first)} has the same handle. Rename one of them"
+            group = table.get("usergroup")
+            if isinstance(group, str) and (first := groups.setdefault(group.strip().upper(), place)) != place:
+                yield (*place, "usergroup"), f"{_describe(first)} is linked to the same user group. Remove one link"
+    for name, table in _tables(document, "agents"):
+        if isinstance(runtime := table.get("runtime"), str) and runtime.strip().lower() not in runtimes:
+            yield ("agents", name, "runtime"), f'there is no runtime "{runtime}". {_suggest(runtime, runtimes)}'
+    for name, table in _tables(document, "teams"):
+        if isinstance(leader := table.get("leader"), str) and _fold(leader) not in agents:
+            yield ("teams", name, "leader"), f'there is no agent "{leader}". {_suggest(leader, agents)}'
+        listed = set()
+        for member in members if isinstance(members := table.get("members"), dict) else ():
+            where = ("teams", name, "members", member)
+            if _fold(member) in listed:
+                yield where, "this member is listed twice. Keep one"
+            elif _fold(member) not in agents and not _is_member_id(member):
+                yield where, f"this is neither an agent nor a member id such as U012AB3CD. {_suggest(member, agents)}"
+            listed.add(_fold(member))
+
+
+def _with_exact_references(config: Config) -> Config:
+    agents = {handles.fold(handle): handle for handle in config.agents}
+    teams = {
+        handle: team.model_copy(
+            update={
+                "leader": agents[_fold(team.leader)],
+                "members": {agents.get(_fold(name), name.upper()): role for name, role in team.members.items()},
+            }
+        )
+        for handle, team in config.teams.items()
+    }
+    return config.model_copy(update={"teams": teams})
+
+
+def _describe(place: Place) -> str:
+    depth = 2 if place[:1] != ("workspace",) else 1
+    if len(place) < depth:
+        return "".join(place) or "the file"
+    return f"[{'.'.join(place[:depth])}] {'.'.join(place[depth:])}".strip()
+
+
+def _lines(text: str) -> dict[Place, int]:
+    """The line of each heading and key, which tomllib does not keep."""
+    text = re.sub(r"(?s)(\"\"\"|''').*?\1", lambda string: "\n" * string[0].count("\n"), text)
+    lines: dict[Place, int] = {}
+    table: Place = ()
+    for number, line in enumerate(text.split("\n"), 1):
+        if found := re.match(r"\s*(?:\[+([^]]+)]|([^=#]+)=)", line):
+            path = tuple(part.strip(" \t\"'").lower() for part in (found[1] or found[2]).split("."))
+            place = path if found[1] else table + path
+            table = path if found[1] else table
+            lines[place] = number
+            lines.setdefault(place[:1], number)
+    return lines
+
+
+def _line_of(place: Place, lines: dict[Place, int]) -> int:
+    place = tuple(part.strip().lower() for part in place)
+    while place and place not in lines:
+        place = place[:-1]
+    return lines.get(place, 0)

@@ -1,0 +1,401 @@
+"""Every record that is stored. Each class is a table, and each field a column.
+
+Times are seconds since the epoch. `due_at` is a record's next deadline: see `core.timers`. A `ts` is the chat
+platform's name for a message, and a `position` is its time in microseconds.
+"""
+
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import Literal, NewType
+
+from core.domain.jobs import Attachment, Job, Progress, Usage
+from core.domain.mentions import Mentions
+from core.domain.notices import Notice
+from core.domain.states import (
+    ApprovalState,
+    Approvers,
+    Cause,
+    CommentKind,
+    CommentState,
+    Merge,
+    PreviewMode,
+    PreviewState,
+    Rule,
+    RunState,
+    Source,
+    TriggerState,
+)
+
+Position = NewType("Position", int)
+Access = Literal["owner", "workspace"] | tuple[str, ...]
+
+
+def position_of(ts: str) -> Position:
+    seconds, _, fraction = ts.partition(".")
+    return Position(int(seconds) * 10**6 + int(fraction[:6].ljust(6, "0")))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workspace:
+    """The one row that replicas share."""
+
+    id: int = 1
+    roster_version: str
+    horizon: float  # nothing older triggers: the first start, or the end of what retention has erased
+    deliverer: str = ""
+    deliverer_until: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    id: str
+    name: str
+    is_full: bool = True  # neither a guest nor of another organisation
+    is_admin: bool = False
+    is_active: bool = True
+    preview: PreviewMode | None = None
+    minute: int = 0
+    runs_this_minute: int = 0
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A place in a team, for an agent or for a person."""
+
+    role: str
+    agent_id: int | None = None
+    member_id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Colleague:
+    """An agent or, with a leader, a team. They share a table because they share their handles."""
+
+    id: int = 0
+    handle: str
+    folded: str = ""
+    name: str
+    icon: str = ":robot_face:"
+    description: str = ""
+    instructions: str = ""
+    owner: str | None = None
+    access: Access = "owner"
+    runtime: str | None = None
+    leader_id: int | None = None
+    seats: tuple[Seat, ...] = ()
+    linked_group: str | None = None  # an existing user group, named in the file
+    own_group: str | None = None  # the user group that Beckon keeps for autocomplete
+    archived: bool = False
+    from_file: bool = False
+
+    @property
+    def is_team(self) -> bool:
+        return self.leader_id is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """Who changed an agent's Access or owner. Without a member, the file did."""
+
+    id: int = 0
+    colleague_id: int
+    member_id: str | None
+    at: float
+    owner: str | None
+    access: Access
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    id: str
+    kind: str
+    owner: str | None
+    access: Access
+    approvals: Approvers
+    online: bool
+    problem: str | None = None
+    token_hash: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Worker:
+    id: str
+    runtime: str
+    lease_until: float  # by the real clock
+
+
+@dataclass(frozen=True, kw_only=True)
+class Issue:
+    id: int = 0
+    channel: str
+    name: str = ""
+    topic: str = ""
+    purpose: str = ""
+    is_private: bool = True
+    dm_with: str | None = None
+    is_known: bool = False  # the fields above, and its recent comments, have been looked up
+    is_closed: bool = False
+    since: float  # nothing older triggers: the app was not there
+    joined_at: float = 0
+    read_until: float = 0  # catch-up has read everything older
+    status: str = "open"
+    assignee_id: int | None = None
+    assignee_member: str | None = None
+    preview: PreviewMode | None = None
+    merge: Merge | None = None
+    fallback_seconds: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Discussion:
+    id: int = 0
+    issue_id: int
+    ts: str
+    is_known: bool = False  # all its comments are stored
+    is_muted: bool = False
+    agent_turns: int = 0
+    leaders: dict[int, int] = field(default_factory=dict)  # the team that each agent leads here
+    no_preview_for: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Target:
+    agent_id: int
+    team_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The discussion and the issue as a comment found them."""
+
+    top_level: bool
+    assignee_id: int | None = None
+    muted: bool = False
+    replied_to: Target | None = None
+    last_active: Target | None = None
+    has_fallback: bool = False
+    leaders: tuple[Target, ...] = ()
+
+
+@dataclass(frozen=True)
+class Upload:
+    attachment: Attachment
+    url: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comment:
+    """By a member, by an agent, or by another app. In its text, `<@ID>` stands for a person or a user group."""
+
+    id: int = 0
+    issue_id: int
+    discussion_id: int
+    ts: str | None  # an answer has none until it is posted
+    more_ts: tuple[str, ...] = ()  # the further parts of a long answer
+    position: Position
+    version: Position = Position(0)
+    state: CommentState
+    kind: CommentKind = CommentKind.PLAIN
+    member_id: str | None = None
+    agent_id: int | None = None
+    app_name: str | None = None
+    text: str = ""
+    mentions: Mentions = Mentions()
+    uploads: tuple[Upload, ...] = ()
+    draft_id: int | None = None
+    run_id: int | None = None
+    standing: Standing | None = None
+    rule: Rule | None = None
+
+    @property
+    def is_readable(self) -> bool:
+        """By agents."""
+        return self.kind == CommentKind.PLAIN and self.state != CommentState.DELETED
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """A comment that the app posts for a member."""
+
+    id: int = 0
+    issue_id: int
+    discussion_id: int | None = None
+    member_id: str
+    markup: str  # as it is posted
+    text: str
+    kind: CommentKind = CommentKind.PLAIN
+    mentions: Mentions = Mentions()
+    replied_to: int | None = None  # the agent on whose comment it was written
+    assignee_id: int | None = None  # it announces this assignment
+    ticks: dict[int, bool] = field(default_factory=dict)  # every agent that its author was shown
+    wants_fallback: bool = True
+    is_sent: bool = False
+    comment_id: int | None = None
+    due_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preview:
+    id: int = 0
+    issue_id: int
+    discussion_id: int
+    in_thread: bool
+    member_id: str
+    state: PreviewState = PreviewState.OPEN
+    mode: PreviewMode
+    is_late: bool = False
+    is_assignment: bool = False
+    created_at: float
+    starts_at: float | None = None
+    reminded: bool = False
+    due_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trigger:
+    id: int = 0
+    issue_id: int
+    discussion_id: int
+    comment_id: int
+    position: Position
+    agent_id: int
+    team_id: int | None = None  # the agent runs as this team's leader
+    source: Source
+    named: bool = False
+    acts_for: tuple[str, ...]
+    delegated_by: tuple[int, ...] = ()  # the teams whose leaders wait for this work, outermost first
+    watches: int = 0  # of a fallback: the agent whose silence fires it
+    reports_on: int = 0  # of a report: the run that ended
+    state: TriggerState
+    cause: Cause | None = None
+    preview_id: int | None = None
+    run_id: int | None = None
+    fell_silent: bool = False  # nobody named the agent, and it had nothing to add
+    due_at: float | None = None
+
+    @property
+    def is_offer(self) -> bool:
+        """One that was not taken up."""
+        return self.source == Source.OFFER and self.state == TriggerState.UNTICKED
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    id: int = 0
+    issue_id: int
+    agent_id: int
+    scope: int  # the discussion that it merges within, or 0 for the whole issue
+    discussions: tuple[int, ...]  # oldest first
+    requesters: tuple[str, ...]
+    runtime: str
+    state: RunState = RunState.WAITING
+    worker: str | None = None
+    created_at: float
+    started_at: float | None = None
+    ended_at: float | None = None
+    progress: Progress | None = None
+    usage: Usage = Usage()
+    steps: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    cause: Cause | None = None
+    failure: str | None = None
+    stopped_by: str | None = None
+    retried_as: int | None = None
+    is_second_try: bool = False
+    all_tools_allowed: bool = False
+    has_line: bool = False  # it should have a status line
+    line_ts: str | None = None
+    line_pinged: bool = False
+    due_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversation:
+    """An agent's memory within one merge scope."""
+
+    id: int = 0
+    issue_id: int
+    agent_id: int
+    scope: int
+    name: str
+    epoch: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompt:
+    id: int  # its run's
+    issue_id: int
+    conversation_id: int
+    created_at: float
+    job: Job
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approval:
+    id: int = 0
+    issue_id: int
+    run_id: int
+    request_id: str
+    title: str
+    detail: str
+    state: ApprovalState = ApprovalState.OPEN
+    decided_by: str | None = None
+    ts: str | None = None
+    due_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class HandedFile:
+    """A file from an agent, kept until it is in the thread."""
+
+    id: int = 0
+    name: str
+    content: bytes
+
+
+class LetterKind(StrEnum):
+    """In the order in which they get their turn when a rate limit is reached."""
+
+    PREVIEW = auto()
+    ANSWER = auto()
+    DRAFT = auto()
+    APPROVAL = auto()
+    WHY = auto()
+    WHISPER = auto()
+    PAUSE = auto()
+    NOTICE = auto()
+    LINK = auto()
+    FILE = auto()
+    ERASE = auto()
+    REMINDER = auto()
+    DIRECT = auto()
+    STATUS = auto()
+    REACTION = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Letter:
+    """A row of the outbox. It names a record, which is rendered as it stands when its turn comes."""
+
+    id: int = 0
+    key: str
+    lane: str  # letters in one lane go out in order
+    kind: LetterKind
+    issue_id: int | None
+    discussion_id: int | None = None
+    member_id: str | None = None
+    about: int = 0
+    notice: Notice | None = None
+    details: dict[str, str] = field(default_factory=dict)
+    created_at: float
+    parts_sent: int = 0
+    sent_to: str | None = None  # where it may have been posted without our learning so
+    sent_in: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Told:
+    """When something was last said that is not to be said too often."""
+
+    id: str
+    at: float

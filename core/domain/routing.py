@@ -1,0 +1,98 @@
+"""Who a member's comment triggers. Pure: previews, runs and explanations all come from `route`."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from core.domain import access, limits
+from core.domain.mentions import Mentions
+from core.domain.records import Member, Standing, Target
+from core.domain.roster import Roster
+from core.domain.states import CommentKind, Rule, Source
+
+NEAR_MISS = 0.8
+
+
+@dataclass(frozen=True)
+class Pick:
+    target: Target
+    source: Source
+    named: bool = False
+
+
+@dataclass(frozen=True)
+class Decision:
+    rule: Rule
+    picks: tuple[Pick, ...] = ()
+    fallback: Target | None = None  # it steps in if the first pick stays silent
+
+
+def route(kind: CommentKind, mentions: Mentions, author: Member, standing: Standing, roster: Roster) -> Decision:
+    if kind != CommentKind.PLAIN:
+        return Decision(Rule.NOTE)
+    rule, picks = _first_that_fits(mentions, standing, roster)
+    if len(picks) > limits.AGENTS_PER_COMMENT:
+        return Decision(Rule.TOO_MANY)
+    offers = _near_misses(mentions, author, roster)
+    if rule == Rule.APP_MENTION and not picks:
+        offers = chain(offers, (roster.target(each.id) for each in access.callable_by(roster, author)))
+    taken = {pick.target.agent_id: pick for pick in picks}
+    for target in offers:
+        if len(taken) == limits.AGENTS_PER_COMMENT:
+            break
+        taken.setdefault(target.agent_id, Pick(target, Source.OFFER, named=True))
+    assignee = _assignee(standing, roster)
+    falls_back = rule in (Rule.REPLY, Rule.DISCUSSION) and standing.has_fallback
+    if assignee and falls_back and assignee.target.agent_id != picks[0].target.agent_id:
+        return Decision(rule, tuple(taken.values()), assignee.target)
+    return Decision(rule, tuple(taken.values()))
+
+
+def named(mentions: Mentions, roster: Roster) -> list[Pick]:
+    """One pick per agent, in the order of the text. An agent that is also named through its team leads it."""
+    picks: dict[int, Pick] = {}
+    for colleague in filter(None, map(roster.resolve, mentions.names)):
+        target = roster.target(colleague.id)
+        earlier = picks.get(target.agent_id)
+        if not earlier or (target.team_id and not earlier.target.team_id):
+            picks[target.agent_id] = Pick(target, Source.LEADER if target.team_id else Source.MENTION, named=True)
+    return list(picks.values())
+
+
+def _first_that_fits(mentions: Mentions, standing: Standing, roster: Roster) -> tuple[Rule, list[Pick]]:
+    if picks := named(mentions, roster):
+        leading = {Target(each.agent_id): each for each in standing.leaders}
+        return Rule.NAMED, [replace(pick, target=leading.get(pick.target, pick.target)) for pick in picks]
+    in_thread, assignee = _in_thread(standing), _assignee(standing, roster)
+    if mentions.app:
+        pick = in_thread or assignee
+        return Rule.APP_MENTION, [Pick(pick.target, pick.source, named=True)] if pick else []
+    if mentions.broadcast or mentions.people or any(name.form == "group" for name in mentions.names):
+        return Rule.FOR_PEOPLE, []
+    if in_thread:
+        return Rule.REPLY if in_thread.source == Source.REPLY else Rule.DISCUSSION, [in_thread]
+    if not standing.top_level:
+        return Rule.MUTED if standing.muted else Rule.OTHER_REPLY, []
+    return (Rule.ASSIGNEE, [assignee]) if assignee else (Rule.NO_ASSIGNEE, [])
+
+
+def _in_thread(standing: Standing) -> Pick | None:
+    if standing.muted:
+        return None
+    if standing.replied_to:
+        return Pick(standing.replied_to, Source.REPLY)
+    return Pick(standing.last_active, Source.DISCUSSION) if standing.last_active else None
+
+
+def _assignee(standing: Standing, roster: Roster) -> Pick | None:
+    return Pick(roster.target(standing.assignee_id), Source.ASSIGNEE) if standing.assignee_id else None
+
+
+def _near_misses(mentions: Mentions, author: Member, roster: Roster) -> Iterator[Target]:
+    unknown = [name.text for name in mentions.names if name.form == "typed" and not roster.resolve(name)]
+    within_reach = {each.folded: each.id for each in access.callable_by(roster, author)} if unknown else {}
+    for word in unknown[: limits.AGENTS_PER_COMMENT]:
+        for handle in difflib.get_close_matches(word, within_reach, n=1, cutoff=NEAR_MISS):
+            if not word.startswith((handle + "-", handle + "_")):  # a longer name is no slip
+                yield roster.target(within_reach[handle])

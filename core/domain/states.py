@@ -1,0 +1,139 @@
+"""The states that records pass through, the reasons that are stored with them, and the choices of settings."""
+
+from enum import StrEnum, auto
+
+
+class PreviewMode(StrEnum):
+    COUNTDOWN = "countdown"
+    CONFIRM = "confirm"
+    OFF = "off"
+
+
+class Merge(StrEnum):
+    ISSUE = "issue"
+    DISCUSSION = "discussion"
+
+
+class Approvers(StrEnum):
+    OWNER = "owner"
+    REQUESTER = "requester"
+    AUTO = "auto"
+
+
+class CommentKind(StrEnum):
+    """Agents read only plain comments, and only those are routed."""
+
+    PLAIN = auto()
+    NOTE = auto()
+    STOP = auto()
+    MUTE = auto()
+    WHY = auto()
+
+
+class CommentState(StrEnum):
+    CONTEXT = auto()  # read by agents; triggers nobody
+    PENDING = auto()  # waits for its author, its thread or its channel to be looked up
+    ROUTED = auto()
+    DELETED = auto()
+
+
+class Rule(StrEnum):
+    """The routing rule that decided a comment."""
+
+    NOTE = auto()
+    NAMED = auto()
+    APP_MENTION = auto()
+    FOR_PEOPLE = auto()
+    REPLY = auto()
+    DISCUSSION = auto()
+    MUTED = auto()
+    OTHER_REPLY = auto()
+    ASSIGNEE = auto()
+    NO_ASSIGNEE = auto()
+    TOO_MANY = auto()
+    TOO_LONG = auto()
+
+
+class Source(StrEnum):
+    MENTION = auto()
+    LEADER = auto()
+    REPLY = auto()
+    DISCUSSION = auto()
+    ASSIGNEE = auto()
+    FALLBACK = auto()
+    OFFER = auto()  # not asked for, but perhaps meant
+    REPORT = auto()  # delegated work has ended, and its leader is woken
+
+
+class TriggerState(StrEnum):
+    HELD = auto()  # in a preview
+    PAUSED = auto()  # behind Continue
+    SCHEDULED = auto()  # a fallback that is not yet due
+    RELEASED = auto()  # in a run
+    UNTICKED = auto()
+    BLOCKED = auto()
+    WITHDRAWN = auto()
+    EXPIRED = auto()
+
+
+UNRELEASED = (TriggerState.HELD, TriggerState.PAUSED, TriggerState.SCHEDULED)
+LIVE = (*UNRELEASED, TriggerState.RELEASED)
+
+
+class Cause(StrEnum):
+    """Why a trigger is blocked, paused or withdrawn, or why a run ended without an answer."""
+
+    NO_ACCESS = auto()
+    ARCHIVED = auto()
+    OWNER_GONE = auto()
+    NO_RUNTIME = auto()
+    RUNTIME_DENIED = auto()
+    RUNTIME_PROBLEM = auto()
+    TOO_FAST = auto()
+    FUSE = auto()
+    BYSTANDER = auto()
+    EDITED = auto()
+    DELETED = auto()
+    ANSWERED = auto()
+    MERGED = auto()
+    STOPPED = auto()
+    TARGET_SKIPPED = auto()
+    NO_ASSIGNEE = auto()
+    CLOSED = auto()
+    CUT_OFF = auto()
+    NO_OUTPUT = auto()
+    TOO_MUCH_OUTPUT = auto()
+    WAITED_TOO_LONG = auto()
+    OUR_FAULT = auto()
+
+
+class RunState(StrEnum):
+    WAITING = auto()
+    RUNNING = auto()
+    COMPLETE = auto()
+    FAILED = auto()
+    STOPPED = auto()
+    CANCELLED = auto()  # it lost all its triggers before it started
+
+
+NEXT_RUN_STATES = {
+    RunState.WAITING: {RunState.RUNNING, RunState.FAILED, RunState.STOPPED, RunState.CANCELLED},
+    RunState.RUNNING: {RunState.COMPLETE, RunState.FAILED, RunState.STOPPED},
+}
+ACTIVE = tuple(NEXT_RUN_STATES)
+
+
+class PreviewState(StrEnum):
+    OPEN = auto()
+    STARTED = auto()
+    CANCELLED = auto()
+    EXPIRED = auto()
+
+
+class ApprovalState(StrEnum):
+    OPEN = auto()
+    ALLOWED = auto()
+    ALLOWED_FOR_RUN = auto()
+    DENIED = auto()
+    TIMED_OUT = auto()
+    VOID = auto()  # its run ended first

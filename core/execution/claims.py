@@ -1,0 +1,201 @@
+"""Workers check in, claim runs and hold them on a lease. Leases go by the real clock, as the workers' own do."""
+
+import logging
+import time
+
+from core import outbox
+from core.domain import limits
+from core.domain.jobs import Job, Progress
+from core.domain.notices import Notice
+from core.domain.records import Comment, Prompt, Run, Runtime, Trigger, Upload, Worker
+from core.domain.states import Cause, RunState, TriggerState
+from core.execution import answers, prompts
+from core.queueing import approvals, fallbacks, queue, runs
+from core.runtimes.protocol import CheckIn, DeskRefusal, Orders, Result, Verdict
+from core.store import Topic, Tx, database, queries
+
+REMOTE_LEASES = 3  # a laptop's network gets more patience than a process beside the database
+STARTS_PER_CHECK_IN = 10  # keeps the transaction short; the worker is called straight back for more
+log = logging.getLogger(__name__)
+
+
+def check_in(tx: Tx, report: CheckIn) -> Orders:
+    runtime = tx.roster.runtimes.get(report.runtime)
+    if not runtime:
+        raise DeskRefusal(f'The bot\'s beckon.toml has no runtime "{report.runtime}"')
+    lease = _renew(tx, report, runtime)
+    if report.is_leaving:
+        dismiss(tx, report.worker)
+        return Orders(0)
+    held = set(tx.column(queries.RUNNING_ON_WORKER, runtime=runtime.id, worker=report.worker))
+    verdicts: list[Verdict] = []
+    for active in report.active:
+        if active.run_id in held and (active.progress or active.requests):
+            run = tx.locked(Run, active.run_id)
+            if run.state == RunState.RUNNING:
+                verdicts += filter(None, [approvals.ask(tx, run, request) for request in active.requests])
+                _note_progress(tx, run, active.progress)
+    listed = {active.run_id for active in report.active}
+    jobs = [tx.get(Prompt, run_id).job for run_id in held - listed]  # the reply that carried them was lost
+    room = min(report.max_runs - len(held | listed), STARTS_PER_CHECK_IN)
+    startable = tx.column(queries.STARTABLE, runtime=runtime.id, count=room) if room > 0 else []
+    started = [job for run_id in startable if (job := _start_or_fail(tx, run_id, report.worker))]
+    if len(startable) == STARTS_PER_CHECK_IN or len(started) < len(startable):
+        tx.topics.add(Topic.RUNS)
+    return Orders(lease, start=(*jobs, *started), end=tuple(listed - held), verdicts=tuple(verdicts))
+
+
+def finish(tx: Tx, worker: str, runtime: str, result: Result, sections: list[answers.Section]) -> None:
+    answers.finish(tx, _own_run(tx, worker, runtime, result.run_id), result, sections)
+
+
+def upload(tx: Tx, worker: str, runtime: str, run_id: int, attachment_id: str) -> Upload:
+    run = _own_run(tx, worker, runtime, run_id)
+    if run.state == RunState.RUNNING:
+        for trigger in queue.triggers_of(tx, run):
+            for each in tx.get(Comment, trigger.comment_id).uploads:
+                if each.attachment.id == attachment_id:
+                    return each
+    raise DeskRefusal("This file is not part of a run in progress")
+
+
+def lapsed_workers(tx: Tx) -> list[str]:
+    return tx.column(queries.LAPSED_WORKERS, now=time.time())
+
+
+def dismiss(tx: Tx, worker_id: str, *, only_if_lapsed: bool = False) -> None:
+    """The worker is gone. Its runs are cut off, and a remote runtime that has no other is offline."""
+    worker = tx.find(Worker, id=worker_id)
+    if not worker or (only_if_lapsed and worker.lease_until >= time.time()):
+        return
+    tx.remove(worker)
+    runtime = tx.roster.runtimes.get(worker.runtime)
+    if runtime and runtime.kind == "remote" and not tx.find(Worker, runtime=runtime.id):
+        _set_state(tx, runtime, online=False, problem=None)
+    for run_id in tx.column(queries.RUNNING_ON_WORKER, runtime=worker.runtime, worker=worker.id):
+        if (run := tx.locked(Run, run_id)).state == RunState.RUNNING:
+            runs.cut_off(tx, run)
+
+
+def restart(tx: Tx, *, alone: bool) -> None:
+    """After a start of the bot. Remote workers get time to find it again; alone, it knows its own to be dead."""
+    for worker in tx.all(Worker):
+        runtime = tx.roster.runtimes.get(worker.runtime)
+        if runtime and runtime.kind == "remote":
+            tx.change(worker, lease_until=max(worker.lease_until, time.time() + tx.settings.lease_seconds))
+        elif alone:
+            dismiss(tx, worker.id)
+
+
+def _own_run(tx: Tx, worker: str, runtime: str, run_id: int) -> Run:
+    if not tx.find(Run, id=run_id, worker=worker, runtime=runtime):
+        raise DeskRefusal(f"Run {run_id} does not belong to this worker")
+    return tx.locked(Run, run_id)
+
+
+def _note_progress(tx: Tx, run: Run, progress: Progress | None) -> None:
+    if progress and not prompts.knows_erased(tx, run) and tx.change(run, progress=progress).has_line:
+        outbox.refresh_line(tx, run)
+
+
+def _renew(tx: Tx, report: CheckIn, runtime: Runtime) -> float:
+    """Returns the time that is left of the lease. A recent renewal is not written again."""
+    lease = tx.settings.lease_seconds * (REMOTE_LEASES if runtime.kind == "remote" else 1)
+    now, worker = time.time(), tx.find(Worker, id=report.worker)
+    if not worker:
+        worker = tx.add(Worker(id=report.worker, runtime=runtime.id, lease_until=now + lease))
+    elif worker.runtime != runtime.id:
+        raise DeskRefusal("This worker belongs to another runtime")
+    elif worker.lease_until - now < 0.9 * lease:
+        worker = tx.change(worker, lease_until=now + lease)
+    if not runtime.online or runtime.problem != report.problem:
+        _set_state(tx, runtime, online=True, problem=report.problem)
+    return worker.lease_until - now
+
+
+def _set_state(tx: Tx, runtime: Runtime, *, online: bool, problem: str | None) -> None:
+    tx.change(runtime, online=online, problem=problem)
+    tx.roster_changed()
+    if online:
+        outbox.may_say_again(tx, f"offline:{runtime.id}")
+    for run in tx.all(Run, state=RunState.WAITING, runtime=runtime.id) if online != runtime.online else ():
+        if (run := tx.locked(Run, run.id)).state != RunState.WAITING:
+            continue
+        if not online:
+            queue.show_if_offline(tx, run)
+        elif run.has_line:  # it may have to wait its turn, but no longer for the runtime
+            outbox.refresh_line(tx, run)
+
+
+def _start_or_fail(tx: Tx, run_id: int, worker: str) -> Job | None:
+    """A run that breaks Beckon must not take the check-in, and so its whole runtime, with it."""
+    try:
+        with tx.savepoint():
+            return _start(tx, run_id, worker)
+    except Exception as failure:
+        if database.may_pass(failure):
+            raise
+        log.exception("Run %s cannot be started", run_id)
+    if (run := tx.locked(Run, run_id)).state == RunState.WAITING:
+        runs.end(tx, run, RunState.FAILED, cause=Cause.OUR_FAULT, has_line=True)
+    return None
+
+
+def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
+    run = tx.locked(Run, run_id)
+    if run.state != RunState.WAITING or queue.running(tx, run.issue_id, run.agent_id, run.scope):
+        return None  # another replica was quicker
+    triggers, requests, later = _admitted(tx, run)
+    if not triggers:
+        return None
+    run = queue.move(
+        tx,
+        tx.get(Run, run.id),
+        RunState.RUNNING,
+        worker=worker,
+        started_at=tx.now,
+        due_at=tx.now + queue.LINE_AFTER_SECONDS,
+    )
+    if later:
+        for trigger in later:
+            queue.release(tx, trigger)
+        run = queue.recount(tx, run)
+    job, skipped = prompts.write(tx, run, triggers, requests)
+    if skipped:
+        tx.change(run, skipped=skipped)
+    for comment in requests.values():
+        outbox.react(tx, comment)
+    return job
+
+
+def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], dict[int, Comment], list[Trigger]]:
+    """The triggers that may run now, their comments by id, and the triggers that are too much for one prompt."""
+    triggers: list[Trigger] = []
+    requests: dict[int, Comment] = {}
+    later: list[Trigger] = []
+    room = limits.REQUEST_CHARS
+    for trigger in queue.triggers_of(tx, run):
+        comment, cause = tx.find(Comment, id=trigger.comment_id), queue.obstacle(tx, trigger)
+        if not comment or not comment.is_readable:  # it was erased, or deleted while an earlier run had it
+            queue.withdraw(tx, [trigger], Cause.DELETED)
+        elif cause and cause != Cause.RUNTIME_PROBLEM:
+            _drop(tx, trigger, cause)
+        elif comment.id in requests:
+            triggers.append(trigger)
+        elif later or (triggers and len(comment.text) > room):
+            later.append(trigger)
+        else:
+            triggers.append(trigger)
+            requests[comment.id] = comment
+            room -= len(comment.text)
+    if triggers and (problem := tx.roster.runtimes[run.runtime].problem):
+        runs.fail(tx, tx.get(Run, run.id), Cause.RUNTIME_PROBLEM, problem)
+        return [], {}, []
+    return triggers, requests, later
+
+
+def _drop(tx: Tx, trigger: Trigger, cause: Cause) -> None:
+    queue.withdraw(tx, [trigger], cause, TriggerState.BLOCKED)
+    fallbacks.cancel_for(tx, [trigger], Cause.TARGET_SKIPPED)
+    agent = tx.roster[trigger.team_id or trigger.agent_id].handle
+    outbox.say(tx, Notice.DROPPED, trigger.issue_id, trigger.discussion_id, agent=agent, cause=cause)

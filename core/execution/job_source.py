@@ -1,0 +1,77 @@
+"""The workers' desk in the bot's own process: the database behind the protocol that remote workers speak too."""
+
+import asyncio
+import hashlib
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import is_dataclass, replace
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from core.domain.records import Runtime, Upload, Worker
+from core.execution import answers, claims
+from core.runtimes.protocol import CheckIn, DeskUnreachable, Orders, Result
+from core.store import Store, StoreUnavailable, Topic, Tx
+
+P = ParamSpec("P")
+T = TypeVar("T")
+FOREIGN_TICK_SECONDS = 1
+
+
+class StoreDesk:
+    def __init__(self, store: Store, fetch: Callable[[Upload], Awaitable[bytes]]) -> None:
+        self._store = store
+        self._signals = store.signals
+        self._fetch = fetch
+
+    async def check_in(self, check_in: CheckIn) -> Orders:
+        tick = f"{self._signals.sender}:{self._signals.counts[Topic.RUNS]}"
+        return replace(await self._run(claims.check_in, _storable(check_in)), tick=tick)
+
+    async def changed(self, tick: str) -> None:
+        sender, _, count = tick.partition(":")
+        if sender == self._signals.sender and count.isdecimal():
+            await self._signals.wait(Topic.RUNS, int(count), None)
+        else:  # another replica gave it out, and its count means nothing here
+            await self._signals.wait(Topic.RUNS, self._signals.counts[Topic.RUNS], FOREIGN_TICK_SECONDS)
+
+    async def finish(self, worker: str, runtime: str, result: Result) -> None:
+        result = _storable(result)
+        await self._run(claims.finish, worker, runtime, result, await asyncio.to_thread(answers.read, result))
+
+    async def download(self, worker: str, runtime: str, run_id: int, attachment_id: str) -> bytes:
+        return await self._fetch(await self._run(claims.upload, worker, runtime, run_id, attachment_id))
+
+    async def identify(self, token: str) -> str | None:
+        runtime = await self._run(lambda tx: tx.find(Runtime, kind="remote", token_hash=_hash(token)))
+        return runtime.id if runtime else None
+
+    async def _run(self, use_case: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return await self._store.run(use_case, *args, **kwargs)
+        except StoreUnavailable as error:
+            raise DeskUnreachable(str(error)) from None
+
+
+def issue_token(tx: Tx, runtime: str) -> str:
+    """Whoever holds the old token is cut off."""
+    token = "beckon_" + secrets.token_urlsafe(32)
+    tx.change(tx.get(Runtime, runtime), token_hash=_hash(token))
+    for worker in tx.all(Worker, runtime=runtime):
+        claims.dismiss(tx, worker.id)
+    return token
+
+
+def _storable(value: Any) -> Any:
+    """Half a surrogate pair, which an agent can print and no database takes, becomes "?"."""
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, tuple):
+        return tuple(map(_storable, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        return type(value)(**{name: _storable(each) for name, each in vars(value).items()})
+    return value
+
+
+def _hash(token: str) -> str:
+    """A token is random and long, so a fast hash is enough."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -1,0 +1,118 @@
+"""Keeps issues in step with their channels as those are joined, renamed, archived, left or given a new id."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from core import issues, outbox, retention
+from core.domain.notices import Notice
+from core.domain.records import Comment, Discussion, Issue, Preview, Run, Trigger, Workspace
+from core.domain.states import UNRELEASED, Cause, CommentState, PreviewState, TriggerState
+from core.queueing import queue, runs
+from core.store import Topic, Tx
+
+SAME_JOINING_SECONDS = 30
+FACTS = ("name", "topic", "purpose", "is_private", "dm_with")
+
+
+@dataclass(frozen=True)
+class Channel:
+    id: str
+    name: str = ""
+    topic: str = ""
+    purpose: str = ""
+    is_private: bool = True
+    dm_with: str | None = None
+    is_open: bool = False  # the app is in it, and it is not archived
+
+
+def learn(tx: Tx, channel: Channel) -> Issue:
+    issue = issues.of_channel(tx, channel.id)
+    if not channel.is_open:
+        close(tx, channel.id)
+        return tx.change(issue, is_known=True, is_closed=True)
+    if issue.is_closed:
+        issue = _reopen(tx, issue, tx.now)
+    elif channel.dm_with:  # nobody joins a DM: the app has always been there
+        issue = tx.change(issue, since=0)
+    return tx.change(issue, is_known=True, **{name: vars(channel)[name] for name in FACTS})
+
+
+def as_known(issue: Issue) -> Channel:
+    return Channel(issue.channel, is_open=not issue.is_closed, **{name: vars(issue)[name] for name in FACTS})
+
+
+def describe(tx: Tx, channel: str, /, **facts: Any) -> None:
+    """A new name, topic or purpose."""
+    if issue := tx.find(Issue, channel=channel):
+        tx.change(issue, **facts)
+
+
+def joined(tx: Tx, channel: str, at: float) -> None:
+    """What was said before is history. One joining is reported several times, at slightly different moments."""
+    issue = issues.of_channel(tx, channel, at)
+    is_new = at > issue.joined_at + (0 if issue.is_closed else SAME_JOINING_SECONDS)
+    if is_new and at >= tx.get(Workspace, 1).horizon:
+        tx.change(_reopen(tx, issue, at), joined_at=at, read_until=at)
+        outbox.say(tx, Notice.WELCOME, issue.id)
+        look_again(tx, channel)
+
+
+def look_again(tx: Tx, channel: str) -> None:
+    if issue := tx.find(Issue, channel=channel):
+        tx.change(issue, is_known=False)
+        tx.topics.add(Topic.LOOKUPS)
+
+
+def _reopen(tx: Tx, issue: Issue, since: float) -> Issue:
+    """The assignee and the settings are as they were left. Status lines could not be edited meanwhile."""
+    for run in tx.all(Run, issue_id=issue.id, cause=Cause.CLOSED) if issue.is_closed else ():
+        if run.line_ts:
+            outbox.refresh_line(tx, run)
+    return tx.change(issue, is_closed=False, since=since)
+
+
+def left(tx: Tx, channel: str, at: float) -> None:
+    """The app was removed, or the channel archived. A retry of that may arrive after the app has come back."""
+    if (issue := tx.find(Issue, channel=channel)) and at >= issue.joined_at:
+        close(tx, channel)
+
+
+def close(tx: Tx, channel: str) -> None:
+    """Nothing can be posted there any more, so nothing goes on."""
+    issue = tx.find(Issue, channel=channel)
+    if issue and not tx.locked(Issue, issue.id).is_closed:
+        tx.change(issue, is_closed=True)
+        runs.halt_all(tx, Cause.CLOSED, issue_id=issue.id)
+        queue.withdraw(tx, tx.all(Trigger, issue_id=issue.id, state=UNRELEASED), Cause.CLOSED)
+        for preview in tx.all(Preview, issue_id=issue.id, state=PreviewState.OPEN):
+            tx.change(preview, state=PreviewState.CANCELLED, due_at=None)
+
+
+def deleted(tx: Tx, channel: str) -> None:
+    close(tx, channel)
+    if issue := tx.find(Issue, channel=channel):
+        retention.erase_issue(tx, tx.change(issue, name="", topic="", purpose="", status=""))
+
+
+def renumber(tx: Tx, old: str, new: str) -> None:
+    """The issue moves to the new id. If a message there came first and opened another, that one's comments follow."""
+    if issue := tx.find(Issue, channel=old):
+        tx.lock(issue.id)
+        if early := tx.find(Issue, channel=new):
+            _absorb(tx, issue, tx.locked(Issue, early.id))
+        tx.change(issue, channel=new, is_closed=False)
+
+
+def _absorb(tx: Tx, issue: Issue, early: Issue) -> None:
+    """Only comments that have started nothing are routed again, so none runs twice."""
+    for comment in tx.all(Comment, issue_id=early.id):
+        if comment.ts and not tx.find(Comment, issue_id=issue.id, ts=comment.ts):
+            thread_ts = tx.get(Discussion, comment.discussion_id).ts
+            discussion = issues.discussion(tx, issue, thread_ts, is_whole=thread_ts == comment.ts)
+            has_run = tx.find(Trigger, comment_id=comment.id, state=TriggerState.RELEASED)
+            is_open = comment.state == CommentState.ROUTED and comment.member_id and not has_run
+            state = CommentState.PENDING if is_open else comment.state
+            tx.add(replace(comment, id=0, issue_id=issue.id, discussion_id=discussion.id, state=state, run_id=None))
+    close(tx, early.channel)
+    tx.change(early, channel=f"{early.channel}:{early.id}")
+    tx.topics.add(Topic.LOOKUPS)

@@ -1,0 +1,115 @@
+"""Comments that the app posts for a member: those previewed before posting, notes, and assignments."""
+
+from dataclasses import replace
+
+from core import issues, outbox
+from core.domain import limits, routing
+from core.domain.mentions import Mentions
+from core.domain.notices import Notice, Refusal
+from core.domain.records import Comment, Discussion, Draft, Issue, LetterKind, Member, Position, Trigger, position_of
+from core.domain.states import CommentState, Rule, TriggerState
+from core.inbound import comments, dispatch
+from core.store import Tx
+
+KEPT_FOR_SECONDS = outbox.DAY
+_END_OF_THREAD = Position(2**62)
+
+
+def foresee(tx: Tx, draft: Draft) -> tuple[Rule, list[Trigger]]:
+    """The triggers that the draft would have if it were sent now, with its author's ticks."""
+    issue, author = tx.get(Issue, draft.issue_id), tx.get(Member, draft.member_id)
+    thread = tx.get(Discussion, draft.discussion_id) if draft.discussion_id else None
+    standing = issues.standing(tx, issue, thread, _END_OF_THREAD, draft.replied_to)
+    decision = routing.route(draft.kind, draft.mentions, author, standing, tx.roster)
+    triggers = dispatch.triggers_for(tx, decision, _comment(draft, draft.discussion_id or 0, None), author)
+    return decision.rule, [dispatch.ticked(draft, trigger) for trigger in triggers]
+
+
+def as_shown(tx: Tx, draft: Draft) -> Draft:
+    """The draft, with a tick for every agent that its preview shows. Sending starts no other."""
+    if len(draft.text) > limits.COMMENT_CHARS:
+        raise Refusal(Notice.TOO_LONG)
+    _, triggers = foresee(tx, draft)
+    return replace(
+        draft, ticks={each.agent_id: each.state == TriggerState.HELD for each in triggers if not each.watches}
+    )
+
+
+def propose(tx: Tx, draft: Draft) -> Draft:
+    return tx.add(replace(as_shown(tx, draft), due_at=tx.now + KEPT_FOR_SECONDS))
+
+
+def own(tx: Tx, member_id: str, draft_id: int) -> Draft:
+    draft = tx.locked(Draft, draft_id)
+    if draft.member_id != member_id:
+        raise Refusal(Notice.NOT_YOURS)
+    return draft
+
+
+def tick(tx: Tx, member_id: str, draft_id: int, agent_id: int | None, ticked: bool) -> None:
+    """Sets an agent's toggle or, without one, the fallback's."""
+    draft = own(tx, member_id, draft_id)
+    if not draft.is_sent:
+        draft = (
+            replace(draft, ticks=draft.ticks | {agent_id: ticked})
+            if agent_id
+            else replace(draft, wants_fallback=ticked)
+        )
+        tx.change(draft, ticks=as_shown(tx, draft).ticks, wants_fallback=draft.wants_fallback)
+
+
+def send(tx: Tx, member_id: str, draft_id: int) -> None:
+    draft = own(tx, member_id, draft_id)
+    if tx.get(Issue, draft.issue_id).is_closed:
+        raise Refusal(Notice.NOT_IN_CHANNEL)
+    if not draft.is_sent:
+        tx.change(draft, is_sent=True, due_at=None)
+        outbox.post(tx, LetterKind.DRAFT, draft.issue_id, draft.discussion_id, about=draft.id, member_id=member_id)
+
+
+def send_at_once(tx: Tx, draft: Draft) -> None:
+    if len(draft.text) > limits.COMMENT_CHARS:
+        raise Refusal(Notice.TOO_LONG)
+    send(tx, draft.member_id, tx.add(draft).id)
+
+
+def discard(tx: Tx, member_id: str, draft_id: int) -> bool:
+    """False if it is too late for that."""
+    draft = own(tx, member_id, draft_id)
+    if not draft.is_sent:
+        tx.remove(draft)
+    return not draft.is_sent
+
+
+def posted(tx: Tx, draft: Draft, ts: str) -> None:
+    """From here on it is the member's comment, and is routed like any other."""
+    issue = tx.get(Issue, draft.issue_id)
+    thread = tx.get(Discussion, draft.discussion_id) if draft.discussion_id else None
+    discussion = thread or issues.discussion(tx, issue, ts, is_whole=True)
+    comment = tx.find(Comment, issue_id=issue.id, ts=ts) or tx.add(_comment(draft, discussion.id, ts))
+    tx.change(draft, comment_id=comment.id, markup="", text="", mentions=Mentions())
+    dispatch.pending(tx, issue, discussion)
+
+
+def retract(tx: Tx, member_id: str, draft_id: int) -> None:
+    """The author deletes it. The message is the app's, so they cannot do that themselves."""
+    comment = tx.get(Comment, own(tx, member_id, draft_id).comment_id)
+    if comment.state == CommentState.DELETED:
+        return
+    comments.delete(tx, comment)
+    outbox.post(tx, LetterKind.ERASE, comment.issue_id, comment.discussion_id, about=comment.id, member_id=member_id)
+
+
+def _comment(draft: Draft, discussion_id: int, ts: str | None) -> Comment:
+    return Comment(
+        issue_id=draft.issue_id,
+        discussion_id=discussion_id,
+        ts=ts,
+        position=position_of(ts) if ts else _END_OF_THREAD,
+        state=CommentState.PENDING,
+        kind=draft.kind,
+        member_id=draft.member_id,
+        text=draft.text,
+        mentions=draft.mentions,
+        draft_id=draft.id,
+    )

@@ -1,0 +1,120 @@
+"""The way in for messages, whether they arrive live, are caught up on, or are looked up as history."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+
+from core import issues, retention
+from core.domain.records import Comment, Discussion, Issue, Member, position_of
+from core.domain.states import CommentState
+from core.inbound import after_delivery, comments, dispatch
+from core.inbound.after_delivery import Receipt
+from core.inbound.comments import Message
+from core.store import Topic, Tx, database, queries
+
+CHANNELS_AT_ONCE = 3
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Messages of one channel, and the receipts that our own posts among them carry."""
+
+    channel: str
+    messages: list[Message] = field(default_factory=list)
+    receipts: list[tuple[Receipt, str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Unknowns:
+    """What pending comments wait for."""
+
+    members: set[str] = field(default_factory=set)
+    channels: set[str] = field(default_factory=set)
+    threads: set[tuple[str, str]] = field(default_factory=set)
+
+
+def take(tx: Tx, batch: Batch, *, live: bool, whole_threads: Iterable[str] = ()) -> None:
+    """All are stored before any is routed, so that each is routed on its thread as it stood."""
+    written = [_written_at(each.ts) for each in batch.messages if live and not (each.version or each.is_deleted)]
+    issue = issues.of_channel(
+        tx, batch.channel, max(min(written, default=tx.now), tx.now - dispatch.LATE_AFTER_SECONDS)
+    )
+    if live and issue.is_closed and written:  # the app hears it, so it is back
+        issue = tx.change(issue, is_known=False)
+    if not issue.is_known:
+        tx.topics.add(Topic.LOOKUPS)
+    for receipt, ts in batch.receipts:
+        after_delivery.confirm(tx, receipt, ts)
+    cutoff, whole = retention.cutoff(tx), set(whole_threads)
+    whole |= {each.ts for each in batch.messages if live and each.ts == each.thread_ts and not each.version}
+    fresh = {each.thread_ts for each in batch.messages if _written_at(each.ts) >= cutoff}
+    touched = {
+        ts: issues.discussion(tx, issue, ts, is_whole=ts in whole)
+        for ts in sorted(whole | {each.thread_ts for each in batch.messages})
+        if not cutoff or ts in fresh or tx.find(Discussion, issue_id=issue.id, ts=ts)  # what was erased stays so
+    }
+    for message in sorted(batch.messages, key=lambda message: position_of(message.ts)):
+        if discussion := touched.get(message.thread_ts):
+            is_live = live and _written_at(message.ts) >= cutoff
+            store = partial(comments.store, tx, issue, discussion, message, live=is_live)
+            _attempt(tx, store, f"Message {message.ts} in {issue.channel} cannot be stored", is_alone=live)
+    for discussion in touched.values():
+        _route(tx, issue, discussion, is_alone=live)
+
+
+def unknowns(tx: Tx) -> Unknowns:
+    """Routes the pending comments that can be, and returns what the others wait for, and what prompts will need."""
+    wanted = Unknowns()
+    waiting = sorted(tx.select(Comment, queries.ALL_PENDING), key=lambda comment: (comment.issue_id, comment.position))
+    for comment in {comment.discussion_id: comment for comment in waiting}.values():
+        issue, discussion = tx.locked(Issue, comment.issue_id), tx.get(Discussion, comment.discussion_id)
+        _route(tx, issue, discussion, signal=False)
+        wanted.channels.update([] if issue.is_known else [issue.channel])
+        wanted.threads.update([] if discussion.is_known else [(issue.channel, discussion.ts)])
+    wanted.channels.update(issue.channel for issue in tx.all(Issue, is_known=False)[:CHANNELS_AT_ONCE])
+    seated = [seat.member_id for each in tx.roster.colleagues for seat in each.seats if seat.member_id]
+    wanted.members.update(strangers(tx, [*seated, *(id for each in waiting for id in dispatch.people_in(each))]))
+    return wanted
+
+
+def strangers(tx: Tx, member_ids: Iterable[str]) -> set[str]:
+    return {id for id in set(member_ids) if not tx.find(Member, id=id)}
+
+
+def _written_at(ts: str) -> float:
+    return position_of(ts) / 10**6
+
+
+def _route(tx: Tx, issue: Issue, discussion: Discussion, *, signal: bool = True, is_alone: bool = False) -> None:
+    """A comment that cannot be routed stays as context, so that those behind it get their turn."""
+
+    def route() -> None:
+        dispatch.pending(tx, issue, discussion, signal=signal)
+
+    def route_only(comment: Comment) -> None:
+        tx.change(comment, state=CommentState.PENDING)
+        dispatch.pending(tx, issue, tx.get(Discussion, discussion.id), signal=signal)
+
+    if _attempt(tx, route, f"The thread {discussion.ts} in {issue.channel} cannot be routed", is_alone=is_alone):
+        return
+    pending = tx.select(Comment, queries.PENDING, discussion_id=discussion.id)
+    for comment in [tx.change(each, state=CommentState.CONTEXT) for each in pending]:
+        _attempt(tx, partial(route_only, comment), f"Message {comment.ts} in {issue.channel} triggers nobody")
+
+
+def _attempt(tx: Tx, step: Callable[[], None], complaint: str, *, is_alone: bool = False) -> bool:
+    """Undoes and logs a step that breaks. One that `is_alone` in its transaction needs no savepoint, and raises."""
+    if is_alone:
+        step()
+        return True
+    try:
+        with tx.savepoint():
+            step()
+    except Exception as failure:
+        if database.may_pass(failure):
+            raise
+        log.exception(complaint)
+        return False
+    return True

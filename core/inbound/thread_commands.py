@@ -1,0 +1,55 @@
+"""!mute, !stop and !why: commands that are typed as messages, because slash commands do not work in threads."""
+
+from core import outbox
+from core.domain.notices import Notice
+from core.domain.records import Comment, Discussion, LetterKind, Member, Run, Trigger
+from core.domain.states import ACTIVE, UNRELEASED, Cause, CommentKind, TriggerState
+from core.queueing import previews, runs
+from core.store import Tx, queries
+
+
+def obey(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
+    if comment.kind == CommentKind.MUTE and thread:
+        outbox.say(tx, Notice.MUTED, comment.issue_id, thread.id, name=author.name)
+        tx.change(thread, is_muted=True)
+    elif comment.kind == CommentKind.MUTE:
+        outbox.whisper(tx, Notice.MUTE_NEEDS_THREAD, author.id, comment)
+    elif comment.kind == CommentKind.STOP:
+        _stop(tx, thread, comment, author)
+    elif comment.kind == CommentKind.WHY:
+        _explain(tx, thread, comment, author)
+
+
+def _stop(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
+    """In a thread it stops what was asked there; at the top level, all in the issue that its author may stop."""
+    place = {"discussion_id": thread.id} if thread else {"issue_id": comment.issue_id}
+    unstarted = [each for each in tx.all(Trigger, state=UNRELEASED, **place) if author.id in each.acts_for]
+    previews.withdraw(tx, unstarted, Cause.STOPPED)
+    active = tx.all(Run, state=ACTIVE, issue_id=comment.issue_id)
+    active = [run for run in active if not thread or thread.id in run.discussions]
+    stoppable = [run for run in active if runs.may_stop(tx, author, run)]
+    for run in reversed(stoppable):  # follow-ups first, so that nothing is put back into one that then stops
+        runs.stop(tx, author.id, run.id, thread.id if thread else None)
+    if active and not stoppable:
+        outbox.whisper(tx, Notice.MAY_NOT_STOP, author.id, comment, agent=tx.roster[active[0].agent_id].handle)
+    elif not stoppable:
+        outbox.whisper(tx, Notice.PREVIEW_CANCELLED if unstarted else Notice.NOTHING_TO_STOP, author.id, comment)
+
+
+def _explain(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
+    """It asks about its author's comment there that waits in a preview, else their last, else anyone's last."""
+    undecided = previews.undecided(tx, author.id, comment.issue_id, thread.id if thread else None)
+    here = tuple(each.id for each in undecided if thread or not each.in_thread)
+    if held := tx.all(Trigger, preview_id=here, state=TriggerState.HELD):
+        earlier = [tx.get(Comment, held[-1].comment_id)]
+    elif thread:
+        before = {"discussion_id": thread.id, "position": comment.position}
+        own = tx.select(Comment, queries.OWN_COMMENT_BEFORE, member_id=author.id, **before)
+        earlier = own or tx.select(Comment, queries.COMMENT_BEFORE, **before)
+    else:
+        roots = tx.select(Comment, queries.ROOTS_BEFORE, issue_id=comment.issue_id, ts=comment.ts, count=50)
+        earlier = [root for root in roots if root.member_id == author.id] or roots
+    if earlier:
+        outbox.show(tx, LetterKind.WHY, author.id, comment.issue_id, outbox.thread_of(comment), about=earlier[0].id)
+    else:
+        outbox.whisper(tx, Notice.NOTHING_TO_EXPLAIN, author.id, comment)

@@ -1,0 +1,71 @@
+"""The assignee steps in when the agent that a reply went to stays silent."""
+
+from collections.abc import Iterable
+
+from core import issues, outbox
+from core.domain.notices import Notice
+from core.domain.records import Issue, Run, Trigger
+from core.domain.states import Cause, RunState, TriggerState
+from core.queueing import queue
+from core.store import Tx
+
+
+def schedule(tx: Tx, fallback: Trigger) -> None:
+    """Starts its clock, provided that the trigger which it watches was released."""
+    seconds = issues.fallback_seconds(tx, tx.get(Issue, fallback.issue_id))
+    if not _watched(tx, fallback):
+        queue.withdraw(tx, [fallback], Cause.TARGET_SKIPPED)
+    elif not seconds:  # turned off while the preview was open
+        queue.withdraw(tx, [fallback], Cause.STOPPED)
+    else:
+        tx.change(fallback, state=TriggerState.SCHEDULED, due_at=tx.now + seconds)
+
+
+def heard(tx: Tx, agent_id: int, discussion_id: int) -> None:
+    """The agent has spoken there. Even a fallback that has fired is cancelled, unless it has started."""
+    states = (TriggerState.SCHEDULED, TriggerState.RELEASED)
+    queue.withdraw(tx, tx.all(Trigger, discussion_id=discussion_id, watches=agent_id, state=states), Cause.ANSWERED)
+
+
+def cancel_for(tx: Tx, triggers: Iterable[Trigger], cause: Cause) -> None:
+    for trigger in triggers:
+        queue.withdraw(tx, tx.all(Trigger, comment_id=trigger.comment_id, watches=trigger.agent_id), cause)
+
+
+def fire(tx: Tx, fallback: Trigger) -> None:
+    issue, watched = tx.get(Issue, fallback.issue_id), _watched(tx, fallback)
+    assignee = tx.roster.target(issue.assignee_id) if issue.assignee_id else None
+    if not watched:
+        return queue.withdraw(tx, [fallback], Cause.TARGET_SKIPPED)
+    if not assignee or assignee.agent_id == fallback.watches:
+        return queue.withdraw(tx, [fallback], Cause.NO_ASSIGNEE)
+    if _has_fired_for(tx, watched, fallback):
+        return queue.withdraw(tx, [fallback], Cause.MERGED)
+    fallback = tx.change(fallback, agent_id=assignee.agent_id, team_id=assignee.team_id)
+    if cause := queue.obstacle(tx, fallback):
+        return queue.withdraw(tx, [fallback], cause, TriggerState.BLOCKED)
+    queue.release(tx, tx.change(fallback, position=issues.next_position(tx, fallback.discussion_id)))
+    agent, target = tx.roster[assignee.agent_id].handle, tx.roster[fallback.watches].handle
+    doing = activity(tx, fallback)
+    return outbox.say(tx, Notice.FALLBACK, issue.id, fallback.discussion_id, agent=agent, target=target, doing=doing)
+
+
+def activity(tx: Tx, fallback: Trigger) -> str:
+    """What the silent agent is doing: its run's state, or "offline"."""
+    run = _watched(tx, fallback)
+    runtime = tx.roster.runtime_of(fallback.watches)
+    if run and run.state == RunState.WAITING and runtime and not runtime.online:
+        return "offline"
+    return run.state if run else RunState.CANCELLED
+
+
+def _watched(tx: Tx, fallback: Trigger) -> Run | None:
+    trigger = tx.find(Trigger, comment_id=fallback.comment_id, agent_id=fallback.watches, watches=0)
+    return tx.get(Run, trigger.run_id) if trigger and trigger.run_id else None
+
+
+def _has_fired_for(tx: Tx, run: Run, fallback: Trigger) -> bool:
+    """Replies that merged into one run make one fallback."""
+    merged = {trigger.comment_id for trigger in tx.all(Trigger, run_id=run.id)}
+    fired = tx.all(Trigger, discussion_id=fallback.discussion_id, watches=run.agent_id, state=TriggerState.RELEASED)
+    return any(other.comment_id in merged for other in fired)

@@ -1,0 +1,1 @@
+"""Reads what the views show. Nothing here changes a record."""

@@ -1,0 +1,145 @@
+"""Reads one person's overview: what waits for them, their runs, and the agents, teams and runtimes within reach."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import sqlalchemy as sa
+
+from core.domain import access
+from core.domain.records import Approval, Colleague, Discussion, Issue, Member, Preview, Run, Runtime, Trigger
+from core.domain.roster import Roster, search
+from core.domain.states import ACTIVE, ApprovalState, PreviewMode, PreviewState, RunState, TriggerState
+from core.queueing import approvals, runs
+from core.store import Tx, tables
+
+T = TypeVar("T")
+PAGE_SIZES = {"waiting": 5, "runs": 8, "agents": 10, "teams": 5, "runtimes": 5}
+RECENT_RUNS = 200
+
+_runs, _issues = tables.runs.c, tables.issues.c
+_ISSUES = sa.select(tables.issues).where(
+    _issues.channel.in_(sa.bindparam("channels")) | (_issues.dm_with == sa.bindparam("member_id"))
+)
+_RUNS = (
+    sa.select(tables.runs)
+    .where(_runs.issue_id.in_(sa.bindparam("issues")), _runs.agent_id.in_(sa.bindparam("visible")))
+    .where(
+        _runs.agent_id.in_(sa.bindparam("managed"))
+        | sa.type_coerce(_runs.requesters, sa.Text).contains(sa.bindparam("quoted_id"))
+    )
+    .order_by(_runs.id.desc())
+)
+_ACTIVE_RUNS = _RUNS.where(_runs.state.in_(ACTIVE))
+_ENDED_RUNS = _RUNS.where(_runs.state.in_((RunState.COMPLETE, RunState.FAILED, RunState.STOPPED))).limit(RECENT_RUNS)
+_OPEN_APPROVALS = sa.select(tables.approvals).where(tables.approvals.c.due_at.is_not(None)).order_by("due_at")
+
+
+@dataclass(frozen=True)
+class Place:
+    """What the person has searched for and paged to."""
+
+    query: str = ""
+    pages: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    name: str
+    items: Sequence[T]
+    number: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Where:
+    issue: Issue
+    thread_ts: str
+
+
+@dataclass(frozen=True)
+class Undecided:
+    preview: Preview
+    ticked: list[Colleague]
+    where: Where
+
+
+@dataclass(frozen=True)
+class Request:
+    approval: Approval
+    agent: Colleague | None  # a runtime's owner also answers for agents that they may not see
+    where: Where
+
+
+@dataclass(frozen=True)
+class Work:
+    run: Run
+    may_retry: bool
+    where: Where
+
+
+@dataclass(frozen=True)
+class Overview:
+    member: Member
+    roster: Roster
+    now: float
+    query: str
+    default_preview: PreviewMode
+    waiting: Page[Undecided | Request]
+    runs: Page[Work]
+    agents: Page[Colleague]
+    teams: Page[Colleague]
+    runtimes: Page[Runtime]
+    workload: Counter[tuple[int, RunState]]
+
+
+def read(tx: Tx, member_id: str, channels: Sequence[str], place: Place) -> Overview:
+    """Nothing is read from outside `channels` and the person's own direct messages, not even a count."""
+    member, roster = tx.get(Member, member_id), tx.roster
+    issues = {each.id: each for each in tx.select(Issue, _ISSUES, channels=list(channels), member_id=member_id)}
+    visible = {each.id: each for each in access.visible_to(roster, member)}
+
+    def where(record: Run | Preview) -> Where:
+        discussion_id = record.discussions[-1] if isinstance(record, Run) else record.discussion_id
+        discussion = tx.find(Discussion, id=discussion_id)  # retention may have erased it
+        return Where(issues[record.issue_id], discussion.ts if discussion else "")
+
+    waiting: list[Undecided | Request] = []
+    for approval in tx.select(Approval, _OPEN_APPROVALS):
+        run = tx.get(Run, approval.run_id)
+        if approval.state == ApprovalState.OPEN and run.issue_id in issues and approvals.may_decide(tx, member, run):
+            waiting.append(Request(approval, visible.get(run.agent_id), where(run)))
+    for preview in reversed(tx.all(Preview, member_id=member_id, state=PreviewState.OPEN, issue_id=tuple(issues))):
+        held = {each.agent_id for each in tx.all(Trigger, preview_id=preview.id, state=TriggerState.HELD, watches=0)}
+        waiting.append(Undecided(preview, [visible[id] for id in sorted(held) if id in visible], where(preview)))
+
+    theirs = {
+        "issues": list(issues),
+        "visible": list(visible),
+        "managed": [id for id, each in visible.items() if access.may_manage(member, each)],
+        "quoted_id": f'"{member_id}"',
+    }
+    found = _page("runs", tx.select(Run, _ACTIVE_RUNS, **theirs) + tx.select(Run, _ENDED_RUNS, **theirs), place)
+    work = [Work(run, runs.can_be_retried(run) and runs.may_retry(tx, member, run), where(run)) for run in found.items]
+    listed = sorted(search(visible.values(), place.query), key=lambda each: (each.archived, each.owner != member_id))
+    usable = [each for each in roster.runtimes.values() if member.is_admin or access.may_use(member, each)]
+    return Overview(
+        member=member,
+        roster=roster,
+        now=tx.now,
+        query=place.query,
+        default_preview=tx.settings.preview,
+        waiting=_page("waiting", waiting, place),
+        runs=Page(found.name, work, found.number, found.total),
+        agents=_page("agents", [each for each in listed if not each.is_team], place),
+        teams=_page("teams", [each for each in listed if each.is_team], place),
+        runtimes=_page("runtimes", usable, place),
+        workload=Counter((run.agent_id, run.state) for run in tx.all(Run, state=ACTIVE) if run.issue_id in issues),
+    )
+
+
+def _page(name: str, items: Sequence[T], place: Place) -> Page[T]:
+    size = PAGE_SIZES[name]
+    number = max(0, min(place.pages.get(name, 0), (len(items) - 1) // size))
+    return Page(name, items[number * size :][:size], number, len(items))

@@ -1,0 +1,5 @@
+"""Agents that answer through a model API."""
+
+from core.runtimes.model.runtime import ModelRuntime
+
+__all__ = ["ModelRuntime"]
