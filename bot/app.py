@@ -15,12 +15,12 @@ from bot import http
 from bot.inbound import downloads
 from bot.inbound.catch_up import CatchUp
 from bot.inbound.connection import Connection
-from bot.inbound.lookups import Directory
+from bot.inbound.lookups import Lookups
 from bot.listeners import Services, buttons, commands, composer, direct, events, home, issue, pickers, who_runs
 from bot.listeners import colleagues as colleague_modals
 from bot.outbound.delivery import Deliverer
 from bot.outbound.user_groups import UserGroups
-from bot.outbound.view_updater import Screens
+from bot.outbound.view_updater import ViewUpdater
 from bot.settings import Settings
 from bot.slack import BAD_TOKEN, RateLimited, Refused, Slack, Unclear, backoff
 from core.admin import roster_sync
@@ -28,7 +28,7 @@ from core.config import Config
 from core.domain.errors import SetupError
 from core.election import Election
 from core.execution import claims
-from core.execution.job_source import StoreDesk
+from core.execution.job_source import StoreJobSource
 from core.runtimes.build import build
 from core.runtimes.protocol import Runtime
 from core.runtimes.worker import Worker
@@ -59,12 +59,12 @@ class Beckon:
         app_token = settings.app_token
         self.store = Store(settings.database_url, config.workspace, clock)
         self.timers = Timers(self.store)
-        self.desk = StoreDesk(self.store, partial(downloads.download, self.slack))
+        self.desk = StoreJobSource(self.store, partial(downloads.download, self.slack))
         self.election = Election(self.store)
-        self.directory = Directory(self.store, self.slack)
+        self.directory = Lookups(self.store, self.slack)
         self.deliverer = Deliverer(self.store, self.slack, self.election.is_won)
         self.catch_up = CatchUp(self.store, self.slack, self.directory)
-        self.screens = Screens(self.slack)
+        self.screens = ViewUpdater(self.slack)
         self.user_groups = UserGroups(self.store, self.slack)
         self.runtimes = {
             name: (runtimes or {}).get(name) or build(name, section, settings.environ, self.store.is_busy)

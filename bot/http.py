@@ -12,7 +12,7 @@ from slack_bolt.async_app import AsyncApp
 from bot import metrics
 from core.domain import limits
 from core.domain.errors import SetupError
-from core.execution.job_source import StoreDesk
+from core.execution.job_source import StoreJobSource
 from core.runtimes import gateway
 from core.store import Store, StoreUnavailable
 
@@ -22,7 +22,7 @@ NOT_SLACK = "This is not a request from Slack"
 
 
 def application(
-    store: Store, desk: StoreDesk, is_connected: Callable[[], Awaitable[bool]], events: AsyncApp | None
+    store: Store, desk: StoreJobSource, is_connected: Callable[[], Awaitable[bool]], events: AsyncApp | None
 ) -> web.Application:
     async def has_database() -> bool:
         try:

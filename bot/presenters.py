@@ -22,7 +22,7 @@ def preview(tx: Tx, me: Identity, preview: Preview) -> View:
     ts = tx.get(Comment, triggers[0].comment_id).ts if triggers and preview.in_thread else None
     return previews.posted(
         preview,
-        trigger_rows.lines(tx, tx.get(Member, preview.member_id), triggers),
+        trigger_rows.read(tx, tx.get(Member, preview.member_id), triggers),
         me.link(issue.channel, ts or discussion.ts, discussion.ts),
         tx.settings.preview_seconds,
         asks=preview.member_id not in discussion.no_preview_for,
@@ -34,9 +34,9 @@ def preview(tx: Tx, me: Identity, preview: Preview) -> View:
 def draft(tx: Tx, draft: Draft) -> View:
     author = tx.get(Member, draft.member_id)
     if draft.is_sent:
-        return previews.sent(trigger_rows.lines(tx, author, tx.all(Trigger, comment_id=draft.comment_id)))
+        return previews.sent(trigger_rows.read(tx, author, tx.all(Trigger, comment_id=draft.comment_id)))
     rule, triggers = drafts.foresee(tx, draft)
-    return previews.unposted(draft, rule, trigger_rows.lines(tx, author, triggers))
+    return previews.unposted(draft, rule, trigger_rows.read(tx, author, triggers))
 
 
 def approval(tx: Tx, approval: Approval) -> View:
@@ -52,7 +52,7 @@ def explanation(tx: Tx, me: Identity, member_id: str, comment: Comment) -> View:
     if undecided := tx.find(Preview, id=ids, member_id=member_id, state=PreviewState.OPEN):
         return preview(tx, me, undecided)
     is_author = comment.member_id == member_id
-    rows = trigger_rows.lines(
+    rows = trigger_rows.read(
         tx, tx.get(Member, member_id), [each for each in triggers if is_author or not each.is_offer]
     )
     return previews.explanation(comment.rule, bool(comment.agent_id), rows, link(tx, me, comment), is_author)

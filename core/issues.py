@@ -1,7 +1,7 @@
 """Finds issues and discussions, and reads how a discussion stands."""
 
 from core.domain.notices import Notice, Refusal
-from core.domain.records import Comment, Discussion, Issue, Member, Position, Standing, Target, Trigger, position_of
+from core.domain.records import Comment, Discussion, Issue, Member, Position, Target, ThreadState, Trigger, position_of
 from core.domain.states import Merge, PreviewMode
 from core.store import Tx, queries
 
@@ -56,12 +56,12 @@ def preview_mode(tx: Tx, issue: Issue, discussion: Discussion, member: Member) -
     return member.preview or issue.preview or tx.settings.preview
 
 
-def standing(
+def thread_state(
     tx: Tx, issue: Issue, thread: Discussion | None, position: Position, replied_to: int | None = None
-) -> Standing:
+) -> ThreadState:
     """What a comment at this position finds: in a thread or, without one, at the top level."""
     if not thread:
-        return Standing(top_level=True, assignee_id=issue.assignee_id)
+        return ThreadState(top_level=True, assignee_id=issue.assignee_id)
     before = {"discussion_id": thread.id, "position": position}
     previous = next(iter(tx.select(Comment, queries.COMMENT_BEFORE, **before)), None)
     heard = [previous] if previous and previous.agent_id else tx.select(Comment, queries.ANSWER_BEFORE, **before)
@@ -75,7 +75,7 @@ def standing(
 
     events: list[Trigger | Comment] = [*triggered, *heard]
     last = max(events, key=lambda each: each.position, default=None)
-    return Standing(
+    return ThreadState(
         top_level=False,
         assignee_id=issue.assignee_id,
         muted=thread.is_muted,

@@ -8,7 +8,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from core import outbox
-from core.domain.records import Conversation, Issue, LetterKind, Prompt
+from core.domain.records import Conversation, Issue, OutboxKind, Prompt
 from core.domain.states import CommentState, TriggerState
 from core.execution import prompts
 from core.store import Topic, Tx, tables
@@ -42,7 +42,7 @@ def purge(tx: Tx) -> bool:
 
 def erase_issue(tx: Tx, issue: Issue) -> None:
     """Its runs stay in the run log, without a word of what they were about."""
-    files = sa.select(_letters.about).where(_letters.issue_id == issue.id, _letters.kind == LetterKind.FILE)
+    files = sa.select(_letters.about).where(_letters.issue_id == issue.id, _letters.kind == OutboxKind.FILE)
     _delete(tx, tables.handed_files.c.id, files)
     for table in (tables.outbox, tables.prompts, tables.approvals, tables.drafts):
         _delete(tx, table.c.issue_id, [issue.id])
@@ -79,7 +79,7 @@ def _spent_runs(before: float) -> sa.Select[int]:
         ~sa.exists().where(_triggers.run_id == _runs.id),
         ~sa.exists().where(_triggers.reports_on == _runs.id),
         ~sa.exists().where(_comments.run_id == _runs.id),
-        ~sa.exists().where(_letters.issue_id == _runs.issue_id, _letters.kind == LetterKind.STATUS),
+        ~sa.exists().where(_letters.issue_id == _runs.issue_id, _letters.kind == OutboxKind.STATUS),
     )
 
 

@@ -97,7 +97,9 @@ def _database(url: str) -> tuple[str, dict[str, sa.RowMapping]]:
         with engine.connect() as connection:
             revision = MigrationContext.configure(connection).get_current_revision()
             if revision == scripts.get_current_head():
-                return name, {row["id"]: row for row in connection.execute(TABLES[records.Runtime].select()).mappings()}
+                return name, {
+                    row["id"]: row for row in connection.execute(TABLES[records.RuntimeRecord].select()).mappings()
+                }
     except sa.exc.DBAPIError as error:
         raise SetupError(f"{name} cannot be opened: {database.cause(error).rstrip('.')}") from None
     finally:

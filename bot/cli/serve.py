@@ -15,7 +15,7 @@ from bot import logs
 from bot.settings import Settings
 from core.config import Config, config_file
 from core.domain.errors import SetupError
-from core.runtimes.protocol import DeskRefusal, DeskUnreachable
+from core.runtimes.protocol import JobSourceRefusal, JobSourceUnreachable
 
 DRAIN_SECONDS = 20
 PROXIES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
@@ -36,7 +36,7 @@ def runtime(url: str, allow_http: bool) -> None:
         raise SetupError("BECKON_RUNTIME_TOKEN is not set. Get one where the bot runs: beckon runtime token NAME")
     try:
         until_stopped(_runtime(settings, config, url, token, allow_http))
-    except DeskRefusal as refusal:
+    except JobSourceRefusal as refusal:
         raise SetupError(str(refusal)) from None
 
 
@@ -82,17 +82,17 @@ async def _bot(settings: Settings, config: Config) -> None:
 
 async def _runtime(settings: Settings, config: Config, url: str, token: str, allow_http: bool) -> None:
     from core.runtimes.build import build
-    from core.runtimes.remote import RemoteDesk
+    from core.runtimes.remote import RemoteJobSource
     from core.runtimes.worker import Worker
 
     async with contextlib.AsyncExitStack() as stack:
-        desk = RemoteDesk(url, token, allow_http)
-        stack.push_async_callback(desk.close)
+        source = RemoteJobSource(url, token, allow_http)
+        stack.push_async_callback(source.close)
         while True:
             try:
-                name = await desk.runtime_name()
+                name = await source.runtime_name()
                 break
-            except DeskUnreachable as failure:
+            except JobSourceUnreachable as failure:
                 log.warning("Waiting for the bot: %s", failure)
                 await asyncio.sleep(3)
         section = config.runtimes.get(name)
@@ -103,7 +103,7 @@ async def _runtime(settings: Settings, config: Config, url: str, token: str, all
             )
         executor = build(name, section, settings.environ)
         stack.push_async_callback(executor.close)
-        worker = Worker(desk, name, executor)
+        worker = Worker(source, name, executor)
         serving = asyncio.create_task(worker.serve())
         stack.push_async_callback(asyncio.wait, [serving])
         stack.callback(serving.cancel)

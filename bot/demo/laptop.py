@@ -42,5 +42,5 @@ class Laptop:
 
     def _dismiss(self, tx: Tx) -> None:
         """A real laptop counts as online until its lease lapses, which is too long to watch."""
-        for worker in tx.all(records.Worker, runtime=self._name):
+        for worker in tx.all(records.WorkerLease, runtime=self._name):
             claims.dismiss(tx, worker.id)

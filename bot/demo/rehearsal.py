@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from core.domain.jobs import Job, Passage, Progress
-from core.runtimes.protocol import Answer, Link
+from core.runtimes.protocol import Answer, RunContext
 
 SECONDS = 3.0
 QUOTED_CHARS = 120
@@ -29,7 +29,7 @@ class Rehearsal:
     async def problem(self) -> str | None:
         return None
 
-    async def run(self, job: Job, link: Link) -> Answer:
+    async def run(self, job: Job, link: RunContext) -> Answer:
         link.progress(Progress(step="Rehearsing"))
         await asyncio.sleep(self._seconds)
         requests = [_request(passage) for passage in job.passages if passage.is_request]

@@ -13,7 +13,7 @@ from bot.demo import checklist
 from bot.demo.cast import OWNER, PEOPLE, Cast
 from bot.demo.laptop import Laptop
 from bot.demo.rehearsal import Rehearsal
-from bot.fake_slack import Sandbox, page
+from bot.fake_slack import FakeSlack, page
 from bot.markup import escape
 from bot.settings import Settings
 from bot.views.commands import SUBCOMMANDS
@@ -42,7 +42,7 @@ class Stage:
         clock: Callable[[], float] = time.time,
         rehearsal: Runtime | None = None,
     ) -> None:
-        self.sandbox = Sandbox(clock, log_calls=False)
+        self.sandbox = FakeSlack(clock, log_calls=False)
         self._cast, self._port, self._clock = cast, port, clock
         self._rehearsal = rehearsal or Rehearsal()
         self._environ = {name: each for name, each in environ.items() if not name.startswith(("SLACK_", "BECKON_"))}

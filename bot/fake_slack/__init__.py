@@ -2,7 +2,7 @@
 
 from bot.fake_slack.person import Person
 from bot.fake_slack.records import Refused
-from bot.fake_slack.server import Sandbox
+from bot.fake_slack.server import FakeSlack
 from bot.fake_slack.workspace import Workspace
 
-__all__ = ["Person", "Refused", "Sandbox", "Workspace"]
+__all__ = ["FakeSlack", "Person", "Refused", "Workspace"]

@@ -15,7 +15,7 @@ from bot.fake_slack.page_guide import Guide, Step, Switch
 from bot.fake_slack.page_snapshot import snapshot
 from bot.fake_slack.person import Person
 from bot.fake_slack.records import Refused
-from bot.fake_slack.server import Sandbox
+from bot.fake_slack.server import FakeSlack
 
 __all__ = ["Guide", "Step", "Switch", "mount"]
 
@@ -42,7 +42,7 @@ REASONS = {
 }
 
 
-def mount(sandbox: Sandbox, guide: Guide) -> None:
+def mount(sandbox: FakeSlack, guide: Guide) -> None:
     """Serves the page at `sandbox.url`. Call it before `sandbox.start`."""
     page, app = Page(sandbox, guide), sandbox.app
     app.middlewares.append(_own_pages_only)
@@ -75,7 +75,7 @@ async def _index(_: web.Request) -> web.FileResponse:
 
 
 class Page:
-    def __init__(self, sandbox: Sandbox, guide: Guide) -> None:
+    def __init__(self, sandbox: FakeSlack, guide: Guide) -> None:
         self._sandbox = sandbox
         self._workspace = sandbox.workspace
         self._guide = guide

@@ -8,7 +8,7 @@ from bot.fake_slack import elements
 from bot.fake_slack.page_guide import Guide
 from bot.fake_slack.person import Person
 from bot.fake_slack.records import Json, Refused
-from bot.fake_slack.server import Sandbox
+from bot.fake_slack.server import FakeSlack
 
 NAMES = frozenset(
     {"send", "edit", "delete", "shortcut", "use", "press_enter", "options", "submit", "close", "open_home", "switch"}
@@ -30,7 +30,7 @@ class Field(BaseModel):
 
 
 class Actions:
-    def __init__(self, sandbox: Sandbox, guide: Guide, person: Person) -> None:
+    def __init__(self, sandbox: FakeSlack, guide: Guide, person: Person) -> None:
         self._workspace = sandbox.workspace
         self._interactions = sandbox.interactions
         self._guide = guide

@@ -10,7 +10,7 @@ from bot.fake_slack import page_markdown
 from bot.fake_slack.page_guide import Guide
 from bot.fake_slack.person import Person
 from bot.fake_slack.records import BOT_ID, BOT_USER_ID, Channel, Json
-from bot.fake_slack.server import Sandbox
+from bot.fake_slack.server import FakeSlack
 
 # Between colons in text, or the name of a reaction or a rich text emoji.
 EMOJI_NAME = re.compile(r'(?:(?<=:)|(?<="name": "))[a-z0-9_+-]+(?=[:"])')
@@ -23,7 +23,7 @@ EMOJI_ALIASES = {"octagonal_sign": "stop_sign", "technologist": "man_technologis
 IN_COLOUR = "\N{VARIATION SELECTOR-16}"
 
 
-async def snapshot(sandbox: Sandbox, guide: Guide, person: Person) -> str:
+async def snapshot(sandbox: FakeSlack, guide: Guide, person: Person) -> str:
     shown_guide = await _guide(guide, person)
     workspace, features = sandbox.workspace, sandbox.manifest["features"]
     workspace.dm(person.id)

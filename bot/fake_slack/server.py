@@ -23,7 +23,7 @@ HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 64 * 2**20
 
 
-class Sandbox:
+class FakeSlack:
     """Events go over Socket Mode or, once `delivery.request_url` is set, as signed HTTP requests."""
 
     def __init__(self, now: Callable[[], float] = time.time, *, log_calls: bool = True, seed: int = 0) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
 
 from bot.inbound import lookups
-from bot.inbound.lookups import Directory
+from bot.inbound.lookups import Lookups
 from bot.slack import Json, Refused, Slack, Unclear, backoff
 from core import issues, outbox
 from core.domain import limits
@@ -39,10 +39,10 @@ class _Gap:
 
 
 class CatchUp:
-    def __init__(self, store: Store, slack: Slack, directory: Directory) -> None:
+    def __init__(self, store: Store, slack: Slack, directory: Lookups) -> None:
         self._store = store
         self._slack = slack
-        self._directory = directory
+        self._lookups = directory
         self._caught_up_with: int | None = None
 
     @property
@@ -127,7 +127,7 @@ class CatchUp:
         me = self._slack.identity.user_id
         joinings = [float(raw["ts"]) for raw in raws if raw.get("subtype") == "channel_join" and raw.get("user") == me]
         if joinings:
-            await self._store.run(channels.joined, gap.channel.id, max(joinings))
+            await self._store.run(channels.record_join, gap.channel.id, max(joinings))
         elif gap.is_first:
             await self._store.run(issues.of_channel, gap.channel.id, listed_at)
         context = 2 * limits.CHANNEL_COMMENTS if gap.is_first else 0
@@ -137,14 +137,14 @@ class CatchUp:
         broadcasts = [raw for raw in news if raw.get("thread_ts", raw["ts"]) != raw["ts"]]
         threads |= {raw["thread_ts"] for raw in broadcasts if float(raw["ts"]) >= gap.start}
         roots = [raw for raw in news if raw.get("thread_ts", raw["ts"]) not in threads]
-        batch = await self._directory.batch(gap.channel.id, roots[: 2 * limits.CHANNEL_COMMENTS], roots, RANK)
+        batch = await self._lookups.batch(gap.channel.id, roots[: 2 * limits.CHANNEL_COMMENTS], roots, RANK)
         await self._store.run(lookups.take_roots, gap.channel, batch, roots)
         await self._read_threads(gap, threads)
 
     async def _read_threads(self, gap: _Gap, threads: Iterable[str]) -> None:
         for ts in sorted(threads):
             is_known = await self._store.run(_is_known, gap.channel.id, ts)
-            await self._directory.read_thread(gap.channel.id, ts, f"{gap.replies_from:.6f}" if is_known else None, RANK)
+            await self._lookups.read_thread(gap.channel.id, ts, f"{gap.replies_from:.6f}" if is_known else None, RANK)
 
 
 async def _went_well(what: str, reading: Awaitable[None]) -> bool:

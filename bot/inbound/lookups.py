@@ -46,7 +46,7 @@ def channel(raw: Json) -> Channel:
     )
 
 
-class Directory:
+class Lookups:
     def __init__(self, store: Store, slack: Slack) -> None:
         self._store = store
         self._slack = slack
@@ -58,9 +58,9 @@ class Directory:
         try:
             while True:
                 seen = signals.counts[Topic.LOOKUPS]
-                wanted = await self._store.run(intake.unknowns)
+                wanted = await self._store.run(intake.route_and_list_unknowns)
                 for member_id in wanted.members - self._under_way.keys():
-                    self._begin(member_id, partial(self.meet, member_id))
+                    self._begin(member_id, partial(self.ensure_members, member_id))
                 for channel_id in wanted.channels - self._under_way.keys():
                     self._begin(channel_id, partial(self._read_channel, channel_id))
                 for thread in wanted.threads - self._under_way.keys():
@@ -72,8 +72,8 @@ class Directory:
             await asyncio.gather(*self._under_way.values(), return_exceptions=True)
             self._under_way.clear()
 
-    async def meet(self, *member_ids: str, rank: int = 0) -> None:
-        for id in await self._store.run(intake.strangers, member_ids) if member_ids else ():
+    async def ensure_members(self, *member_ids: str, rank: int = 0) -> None:
+        for id in await self._store.run(intake.unknown_members, member_ids) if member_ids else ():
             try:
                 user = (await self._slack.insist("users.info", rank, user=id))["user"]
                 found = member(user | {"id": id}, self._slack.identity)  # a grid may answer with another of their ids
@@ -82,7 +82,7 @@ class Directory:
                 found = Member(id=id, name=id, is_full=False)
             await self._store.run(members.learn, found)
 
-    async def visit(self, channel_id: str) -> None:
+    async def ensure_channel(self, channel_id: str) -> None:
         """Makes sure that Beckon knows whether it is in the channel."""
         if not await self._store.run(lambda tx: tx.find(Issue, channel=channel_id, is_known=True, is_closed=False)):
             await self._store.run(channels.learn, await self._channel(channel_id))
@@ -110,7 +110,9 @@ class Directory:
             else:
                 batch.messages.extend(one.messages)
                 batch.receipts.extend(one.receipts)
-        await self.meet(*{each.member_id for each in batch.messages if each.member_id and each.ts in stamps}, rank=rank)
+        await self.ensure_members(
+            *{each.member_id for each in batch.messages if each.member_id and each.ts in stamps}, rank=rank
+        )
         return batch
 
     async def _read_channel(self, channel_id: str) -> None:

@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from bot.inbound.lookups import Directory
-from bot.outbound.view_updater import Screens
+from bot.inbound.lookups import Lookups
+from bot.outbound.view_updater import ViewUpdater
 from bot.slack import Identity, Json, Refused, Slack, Unclear
 from core.domain.notices import Notice, Refusal
 from core.domain.records import Issue
@@ -19,20 +19,20 @@ TRY_AGAIN = (StoreUnavailable, Unclear, TimeoutError)
 class Services:
     store: Store
     slack: Slack
-    directory: Directory
-    screens: Screens
+    directory: Lookups
+    screens: ViewUpdater
     places: dict[str, Place] = field(default_factory=dict)  # in each person's Home tab
 
     @property
     def me(self) -> Identity:
         return self.slack.identity
 
-    async def meet(self, member_id: str, channel_id: str | None = None) -> None:
+    async def ensure_known(self, member_id: str, channel_id: str | None = None) -> None:
         """Slack does not repeat a command or a click, so whoever is new is looked up on the spot."""
         async with asyncio.timeout(LOOKUP_SECONDS):
-            await self.directory.meet(member_id)
+            await self.directory.ensure_members(member_id)
             if channel_id:
-                await self.directory.visit(channel_id)
+                await self.directory.ensure_channel(channel_id)
 
     async def channels_of(self, member_id: str) -> list[str] | None:
         """The channels that the person is in right now, or None if Slack does not say in time."""

@@ -68,7 +68,7 @@ async def apply(services: Services, body: Json) -> tuple[View | None, bool]:
             is_private=bool(body.get("container", {}).get("is_ephemeral")),
             me=services.me,
         )
-        await services.meet(click.member_id)
+        await services.ensure_known(click.member_id)
         return await services.store.run(BUTTONS[click.action], click), False
     except Refusal as refusal:
         return notices.notice(refusal.notice, refusal.details), True

@@ -14,7 +14,7 @@ from core.admin import agents, teams
 from core.admin.agents import Profile
 from core.domain import access
 from core.domain.notices import Notice, Refusal, bad_field
-from core.domain.records import Access, Change, Colleague, Member, Seat
+from core.domain.records import Access, AccessChange, AgentOrTeam, Member, TeamMember
 from core.store import Tx
 
 
@@ -38,14 +38,14 @@ def register(app: AsyncApp, services: Services) -> None:
     @app.action(re.compile("^(agents|people)$"), matchers=modals.within("team"))
     async def seat(ack: AsyncAck, body: Json, action: Json) -> None:
         async def with_roles() -> Json:
-            await services.directory.meet(*form.chosen("people"))
+            await services.directory.ensure_members(*form.chosen("people"))
             return await services.store.run(_team_as_entered, form)
 
         form = Form.of(body)
         services.screens.update(form.view, action["action_ts"], with_roles)
         await ack()
 
-    async def save(use_case: Callable[[Tx, Form], Colleague], form: Form) -> Json:
+    async def save(use_case: Callable[[Tx, Form], AgentOrTeam], form: Form) -> Json:
         def saved(tx: Tx) -> Json:
             news = ":white_check_mark: " + ("Saved." if form.about["id"] else "Created.")
             return _card(tx, form.member_id, use_case(tx, form).id, news)
@@ -59,10 +59,10 @@ def register(app: AsyncApp, services: Services) -> None:
 
 
 def _card(tx: Tx, member_id: str, id: int, news: str = "") -> Json:
-    member, colleague = tx.get(Member, member_id), tx.get(Colleague, id)
+    member, colleague = tx.get(Member, member_id), tx.get(AgentOrTeam, id)
     if colleague not in access.visible_to(tx.roster, member):
         raise Refusal(Notice.GONE)
-    return cards.card(tx.roster, member, colleague, tx.all(Change, colleague_id=id), news)
+    return cards.card(tx.roster, member, colleague, tx.all(AccessChange, colleague_id=id), news)
 
 
 def _edit(tx: Tx, member_id: str, id: int) -> Json:
@@ -76,7 +76,7 @@ def _share(tx: Tx, member_id: str, id: int) -> Json:
     return colleague_forms.access(agents.managed(tx, member_id, id))
 
 
-def _team_form(tx: Tx, team: Colleague, seats: list[Seat]) -> Json:
+def _team_form(tx: Tx, team: AgentOrTeam, seats: list[TeamMember]) -> Json:
     people = tx.members(seat.member_id for seat in seats if seat.member_id)
     return colleague_forms.team(team, tx.roster, seats, {each.id: each.name for each in people})
 
@@ -86,14 +86,14 @@ def _team_as_entered(tx: Tx, form: Form) -> Json:
     return _team_form(tx, team, _seats(form, team))
 
 
-def _seats(form: Form, team: Colleague | None) -> list[Seat]:
+def _seats(form: Form, team: AgentOrTeam | None) -> list[TeamMember]:
     """A member whose role has no field yet keeps the role that it had."""
     roles = {colleague_forms.role_field(seat): seat.role for seat in team.seats} if team else {}
-    seats = [Seat("", agent_id=int(id)) for id in form.chosen("agents")]
-    seats += [Seat("", member_id=id) for id in form.chosen("people")]
+    seats = [TeamMember("", agent_id=int(id)) for id in form.chosen("agents")]
+    seats += [TeamMember("", member_id=id) for id in form.chosen("people")]
     fields = {colleague_forms.role_field(seat): seat for seat in seats}
     return [
-        Seat(form.text(field).strip() if form.has(field) else roles.get(field, ""), seat.agent_id, seat.member_id)
+        TeamMember(form.text(field).strip() if form.has(field) else roles.get(field, ""), seat.agent_id, seat.member_id)
         for field, seat in fields.items()
     ]
 
@@ -109,19 +109,19 @@ def _profile(tx: Tx, form: Form) -> Profile:
     return Profile(form.text("handle"), form.text("name"), form.text("icon"), form.text("description"), instructions)
 
 
-def _save_agent(tx: Tx, form: Form) -> Colleague:
+def _save_agent(tx: Tx, form: Form) -> AgentOrTeam:
     tx.lock_workspace()
     return agents.save(tx, form.member_id, form.about["id"], _profile(tx, form), form.text("runtime") or None)
 
 
-def _save_team(tx: Tx, form: Form) -> Colleague:
+def _save_team(tx: Tx, form: Form) -> AgentOrTeam:
     tx.lock_workspace()
     seats = _seats(form, tx.roster.get(form.about["id"]))
     return teams.save(tx, form.member_id, form.about["id"], _profile(tx, form), int(form.text("leader")), seats)
 
 
-def _save_access(tx: Tx, form: Form) -> Colleague:
-    level, people, old = form.text("access"), tuple(form.chosen("people")), tx.get(Colleague, form.about["id"])
+def _save_access(tx: Tx, form: Form) -> AgentOrTeam:
+    level, people, old = form.text("access"), tuple(form.chosen("people")), tx.get(AgentOrTeam, form.about["id"])
     if level == "owner" and people and people != old.access:
         raise bad_field("people", 'Choose "Me and the people below", or remove these people')
     granted: Access = people if level == "listed" else "workspace" if level == "workspace" else "owner"

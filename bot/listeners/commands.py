@@ -64,7 +64,9 @@ def register(app: AsyncApp, services: Services) -> None:
         command = Command(payload["user_id"], payload["channel_id"], text, services.me)
         typed = markup.plain(text) if use_case in (_ask, _note, _assign) else ""
         try:
-            await services.meet(command.member_id, None if use_case in (_help, _agents, _preview) else command.channel)
+            await services.ensure_known(
+                command.member_id, None if use_case in (_help, _agents, _preview) else command.channel
+            )
             view = await services.store.run(use_case, command)
             form = await services.store.run(_issue_form, command) if use_case is _issue else None
             return None if form and await services.screens.open(payload["trigger_id"], form) else view

@@ -58,7 +58,7 @@ def register(app: AsyncApp, services: Services) -> None:
 
 def _preview(tx: Tx, me: Identity, form: Form) -> Json:
     rule, triggers = drafts.foresee(tx, _ticked(tx, form, _draft(tx, me, form)))
-    return composer.reply(form.about, rule, trigger_rows.lines(tx, tx.get(Member, form.member_id), triggers))
+    return composer.reply(form.about, rule, trigger_rows.read(tx, tx.get(Member, form.member_id), triggers))
 
 
 def _send(tx: Tx, me: Identity, form: Form) -> None:
@@ -67,7 +67,7 @@ def _send(tx: Tx, me: Identity, form: Form) -> None:
         raise bad_field("comment", "Write something first")
     if len(_picked(tx, form)) < len(form.chosen("mentions")):
         raise bad_field("mentions", "You may no longer run one of these. Remove it")
-    if outbox.not_said_within(tx, math.inf, f"modal:{form.view['id']}"):  # after a lost ack, Send is pressed again
+    if outbox.take_turn_to_say(tx, math.inf, f"modal:{form.view['id']}"):  # after a lost ack, Send is pressed again
         draft = _draft(tx, me, form, is_note=form.view["callback_id"] == "note")
         drafts.send_at_once(tx, _ticked(tx, form, draft))
 

@@ -53,15 +53,15 @@ async def _take(services: Services, event: Json) -> None:
         case "message":
             await _message(services, event["channel"], event)
         case "member_joined_channel" if event["user"] == me.user_id:
-            await run(channels.joined, event["channel"], float(event["event_ts"]))
+            await run(channels.record_join, event["channel"], float(event["event_ts"]))
         case "channel_rename":
             await run(channels.describe, event["channel"]["id"], name=event["channel"]["name"])
         case "channel_archive" | "channel_left":
-            await run(channels.left, event["channel"], float(event["event_ts"]))
+            await run(channels.record_leave, event["channel"], float(event["event_ts"]))
         case "channel_unarchive":
             await run(channels.look_again, event["channel"])
         case "channel_deleted":
-            await run(channels.deleted, event["channel"])
+            await run(channels.erase, event["channel"])
         case "channel_id_changed":
             await run(channels.renumber, event["old_channel_id"], event["new_channel_id"])
         case "user_change":

@@ -55,7 +55,7 @@ def register(app: AsyncApp, services: Services) -> None:
 
 def refresh(services: Services, member_id: str) -> None:
     async def render() -> Json:
-        await services.directory.meet(member_id)
+        await services.directory.ensure_members(member_id)
         channels = await services.channels_of(member_id)
         seen = await services.store.run(
             overview.read, member_id, channels or [], services.places.get(member_id, Place())

@@ -8,7 +8,7 @@ from bot.listeners.modals import Form
 from core import issues
 from core.admin import issue_settings
 from core.domain.notices import bad_field
-from core.domain.records import Colleague, Issue
+from core.domain.records import AgentOrTeam, Issue
 from core.domain.states import Merge, PreviewMode
 from core.store import Tx
 
@@ -42,7 +42,7 @@ def _save(tx: Tx, form: Form) -> None:
     if changed.get("assignee") and changed.get("person"):
         raise bad_field("person", "An issue has one assignee. Pick an agent or team, or a person")
     if changed.get("assignee"):
-        issue_settings.assign(*who, tx.get(Colleague, int(changed["assignee"])).id, markup.escape(note), note)
+        issue_settings.assign(*who, tx.get(AgentOrTeam, int(changed["assignee"])).id, markup.escape(note), note)
     elif changed.get("person"):
         issue_settings.assign_to_member(*who, changed["person"], markup.escape(note))
     elif note:

@@ -79,7 +79,7 @@ def on_submit(app: AsyncApp, services: Services, name: str, save: Callable[[Form
     async def submit(ack: AsyncAck, body: Json) -> None:
         form = Form.of(body)
         try:
-            await services.meet(form.member_id)
+            await services.ensure_known(form.member_id)
             view = await save(form)
         except (Refusal, *TRY_AGAIN) as failure:
             refusal = failure if isinstance(failure, Refusal) else Refusal(Notice.BUSY)

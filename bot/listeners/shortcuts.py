@@ -19,7 +19,7 @@ async def open(
     member_id, channel, message = body["user"]["id"], body["channel"]["id"], body["message"]
 
     async def view() -> Json:
-        await services.meet(member_id, channel)
+        await services.ensure_known(member_id, channel)
         about = await services.store.run(_locate, channel, message.get("thread_ts") or message["ts"], message["ts"])
         return await draw(member_id, about)
 

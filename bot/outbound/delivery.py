@@ -17,17 +17,17 @@ from bot.outbound.render import POST, Call
 from bot.slack import Identity, RateLimited, Refused, Slack, Unclear, backoff, bucket
 from bot.views import runs
 from core.domain.notices import Refusal
-from core.domain.records import Letter, LetterKind
+from core.domain.records import OutboxEntry, OutboxKind
 from core.inbound import after_delivery
 from core.inbound.after_delivery import Receipt
 from core.store import Store, StoreUnavailable, Topic, Tx, database, queries
 
 POLL_SECONDS = 5
 GRACE_SECONDS = 2.0  # for a post whose fate is unclear to land, and for its echo to arrive
-FAULTS_PER_LETTER = 3
+FAULTS_PER_ENTRY = 3
 OUR_FAULT = "fault_in_beckon"
 CLOCK_SKEW_SECONDS = 300
-RANKS = {kind: rank for rank, kind in enumerate(LetterKind)}
+RANKS = {kind: rank for rank, kind in enumerate(OutboxKind)}
 ALREADY_SO = {
     ("reactions.add", "already_reacted"),
     ("reactions.add", "message_not_found"),
@@ -80,7 +80,7 @@ class Deliverer:
         while True:
             self._refilled.discard(lane)
             try:
-                if faults >= FAULTS_PER_LETTER:
+                if faults >= FAULTS_PER_ENTRY:
                     await self._store.run(_drop_first, lane)
                     done, faults = None, 0
                 async with self._database:
@@ -100,17 +100,17 @@ class Deliverer:
                 faults += 1
                 await asyncio.sleep(next(pauses))
 
-    async def _deliver(self, letter: Letter, call: Call | None) -> Done | None:
+    async def _deliver(self, entry: OutboxEntry, call: Call | None) -> Done | None:
         """None if the lane is to be read again."""
         if not call:
-            return await self._find(letter)
+            return await self._find(entry)
         is_as_composed = True
         while True:
-            waited = await self._slack.pacer.turn(bucket(call.method, call.arguments), RANKS[letter.kind])
+            waited = await self._slack.pacer.turn(bucket(call.method, call.arguments), RANKS[entry.kind])
             if waited and is_as_composed:  # progress is stale by now
-                fresh = await self._store.run(_compose_again, self._slack.identity, letter)
+                fresh = await self._store.run(_compose_again, self._slack.identity, entry)
                 if not fresh or fresh.method != call.method:
-                    await self._store.run(_unmark, letter)
+                    await self._store.run(_unmark, entry)
                     return None
                 call = fresh
             if not self._is_elected():
@@ -123,43 +123,41 @@ class Deliverer:
             except Refused as refusal:
                 if (call.method, refusal.error) in ALREADY_SO:
                     return call.receipt, ""
-                if not (instead := _instead(letter, call, refusal.error)):
-                    await self._store.run(_give_up, letter, refusal.error)
+                if not (instead := _instead(entry, call, refusal.error)):
+                    await self._store.run(_give_up, entry, refusal.error)
                     return None
-                log.warning(
-                    "Slack refused the %s %s (%s); trying another way", letter.kind, letter.about, refusal.error
-                )
+                log.warning("Slack refused the %s %s (%s); trying another way", entry.kind, entry.about, refusal.error)
                 call, is_as_composed = instead, False
 
-    async def _find(self, letter: Letter) -> Done | None:
+    async def _find(self, entry: OutboxEntry) -> Done | None:
         """Looks for a post whose fate is unclear. If it is not there, the letter is free to be sent."""
         await asyncio.sleep(GRACE_SECONDS)
-        if not await self._store.run(_is_unconfirmed, letter):
+        if not await self._store.run(_is_unconfirmed, entry):
             return None
         try:
-            found = await self._search(letter, letter.sent_in)
+            found = await self._search(entry, entry.sent_in)
         except Refused as refusal:
             found = None  # a rare duplicate is better than a lost answer
             if refusal.error == "thread_not_found":  # a reply to a deleted message lands in the channel
                 with contextlib.suppress(Refused):
-                    found = await self._search(letter, None)
+                    found = await self._search(entry, None)
         if not found:
-            await self._store.run(_unmark, letter)
+            await self._store.run(_unmark, entry)
         return found
 
-    async def _search(self, letter: Letter, thread_ts: str | None) -> Done | None:
-        channel = letter.sent_to or ""
-        if channel == letter.member_id:  # a DM, whose own id is needed to read it
+    async def _search(self, entry: OutboxEntry, thread_ts: str | None) -> Done | None:
+        channel = entry.sent_to or ""
+        if channel == entry.member_id:  # a DM, whose own id is needed to read it
             channel = await self._direct_channel(channel)
         method, where = ("conversations.replies", {"ts": thread_ts}) if thread_ts else ("conversations.history", {})
-        oldest = f"{letter.created_at - CLOCK_SKEW_SECONDS:.6f}"
+        oldest = f"{entry.created_at - CLOCK_SKEW_SECONDS:.6f}"
         pages = self._slack.pages(
             method, "messages", -1, channel=channel, oldest=oldest, include_all_metadata=True, **where
         )
         async for page in pages:
             for raw in page:
                 receipt = messages.receipt(raw, self._slack.identity)
-                if receipt and (receipt.key, receipt.part) == (letter.key, letter.parts_sent):
+                if receipt and (receipt.key, receipt.part) == (entry.key, entry.parts_sent):
                     return receipt, raw["ts"]
         return None
 
@@ -171,12 +169,12 @@ class Deliverer:
         raise Refused("channel_not_found")
 
 
-def _instead(letter: Letter, call: Call, error: str) -> Call | None:
+def _instead(entry: OutboxEntry, call: Call, error: str) -> Call | None:
     """What to try after a refusal."""
     arguments = call.arguments
     if error in BLOCKS_REFUSED and "blocks" in arguments:
         return replace(call, arguments={name: value for name, value in arguments.items() if name != "blocks"})
-    if letter.kind != LetterKind.STATUS or call.method == POST:
+    if entry.kind != OutboxKind.STATUS or call.method == POST:
         return None
     where = {"channel": arguments["channel"], "ts": arguments["ts"]}
     if call.method == "chat.delete":  # then it must at least not claim that the agent is working
@@ -186,61 +184,61 @@ def _instead(letter: Letter, call: Call, error: str) -> Call | None:
     return None
 
 
-def _advance(tx: Tx, me: Identity, lane: str, done: Done | None) -> tuple[Letter, Call | None] | None:
+def _advance(tx: Tx, me: Identity, lane: str, done: Done | None) -> tuple[OutboxEntry, Call | None] | None:
     """Confirms what was just delivered, and returns the lane's next letter: with no call if it may be out already."""
     if done:
         after_delivery.confirm(tx, *done)
-    while first := tx.select(Letter, queries.FIRST_IN_LANE, lane=lane):
-        [letter] = first
-        if letter.issue_id and tx.lock(letter.issue_id):
+    while first := tx.select(OutboxEntry, queries.FIRST_IN_LANE, lane=lane):
+        [entry] = first
+        if entry.issue_id and tx.lock(entry.issue_id):
             continue
-        if letter.sent_to:
-            return letter, None
-        if call := _compose(tx, me, letter):
+        if entry.sent_to:
+            return entry, None
+        if call := _compose(tx, me, entry):
             if call.method == POST:
-                letter = tx.change(letter, sent_to=call.arguments["channel"], sent_in=call.arguments["thread_ts"])
-            return letter, call
-        tx.remove(letter)
+                entry = tx.change(entry, sent_to=call.arguments["channel"], sent_in=call.arguments["thread_ts"])
+            return entry, call
+        tx.remove(entry)
     return None
 
 
-def _compose(tx: Tx, me: Identity, letter: Letter) -> Call | None:
+def _compose(tx: Tx, me: Identity, entry: OutboxEntry) -> Call | None:
     try:
-        return render.compose(tx, me, letter)
+        return render.compose(tx, me, entry)
     except Refusal:  # its record was erased meanwhile
         return None
     except Exception as failure:
         if database.may_pass(failure):
             raise
-        log.exception("The %s %s cannot be rendered", letter.kind, letter.about)
-        _give_up(tx, letter, OUR_FAULT)
+        log.exception("The %s %s cannot be rendered", entry.kind, entry.about)
+        _give_up(tx, entry, OUR_FAULT)
         return None
 
 
-def _compose_again(tx: Tx, me: Identity, letter: Letter) -> Call | None:
-    if letter.issue_id:
-        tx.lock(letter.issue_id)
-    return _compose(tx, me, letter) if _is_unconfirmed(tx, letter) else None
+def _compose_again(tx: Tx, me: Identity, entry: OutboxEntry) -> Call | None:
+    if entry.issue_id:
+        tx.lock(entry.issue_id)
+    return _compose(tx, me, entry) if _is_unconfirmed(tx, entry) else None
 
 
-def _is_unconfirmed(tx: Tx, letter: Letter) -> bool:
-    return bool(tx.find(Letter, id=letter.id, parts_sent=letter.parts_sent))
+def _is_unconfirmed(tx: Tx, entry: OutboxEntry) -> bool:
+    return bool(tx.find(OutboxEntry, id=entry.id, parts_sent=entry.parts_sent))
 
 
-def _unmark(tx: Tx, letter: Letter) -> None:
-    tx.change(letter, sent_to=None)
+def _unmark(tx: Tx, entry: OutboxEntry) -> None:
+    tx.change(entry, sent_to=None)
 
 
-def _give_up(tx: Tx, letter: Letter, error: str) -> None:
-    log.warning("The %s %s cannot be delivered to %s: %s", letter.kind, letter.about, letter.lane, error)
+def _give_up(tx: Tx, entry: OutboxEntry, error: str) -> None:
+    log.warning("The %s %s cannot be delivered to %s: %s", entry.kind, entry.about, entry.lane, error)
     metrics.GIVEN_UP.inc()
     with contextlib.suppress(Refusal):  # its record was erased meanwhile
-        after_delivery.give_up(tx, letter.key, error)
+        after_delivery.give_up(tx, entry.key, error)
 
 
 def _drop_first(tx: Tx, lane: str) -> None:
     """The last resort, so that a letter that breaks Beckon itself does not block its lane for ever."""
-    for letter in tx.select(Letter, queries.FIRST_IN_LANE, lane=lane):
+    for entry in tx.select(OutboxEntry, queries.FIRST_IN_LANE, lane=lane):
         with contextlib.suppress(Exception), tx.savepoint():
-            _give_up(tx, letter, OUR_FAULT)
-        tx.remove(letter)
+            _give_up(tx, entry, OUR_FAULT)
+        tx.remove(entry)

@@ -16,8 +16,8 @@ from core.domain.records import (
     Draft,
     HandedFile,
     Issue,
-    Letter,
-    LetterKind,
+    OutboxEntry,
+    OutboxKind,
     Preview,
     Run,
     Trigger,
@@ -29,7 +29,7 @@ from core.store import Tx, queries
 
 POST = "chat.postMessage"
 # These are tried even in a closed channel, so that the refusal hands them back to whoever waits.
-_NEVER_DROPPED = (LetterKind.ANSWER, LetterKind.DRAFT, LetterKind.FILE)
+_NEVER_DROPPED = (OutboxKind.ANSWER, OutboxKind.DRAFT, OutboxKind.FILE)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Call:
     receipt: Receipt
 
 
-def compose(tx: Tx, me: Identity, letter: Letter) -> Call | None:
+def compose(tx: Tx, me: Identity, letter: OutboxEntry) -> Call | None:
     """None if there is no longer anything to say."""
     composer = _Composer(tx, me, letter)
     if composer.issue and composer.issue.is_closed and letter.kind not in _NEVER_DROPPED:
@@ -48,24 +48,24 @@ def compose(tx: Tx, me: Identity, letter: Letter) -> Call | None:
 
 
 class _Composer:
-    def __init__(self, tx: Tx, me: Identity, letter: Letter) -> None:
-        self.tx, self.me, self.letter = tx, me, letter
-        self.issue = tx.get(Issue, letter.issue_id) if letter.issue_id else None
+    def __init__(self, tx: Tx, me: Identity, entry: OutboxEntry) -> None:
+        self.tx, self.me, self.entry = tx, me, entry
+        self.issue = tx.get(Issue, entry.issue_id) if entry.issue_id else None
         self.channel = self.issue.channel if self.issue else None
-        self.receipt = Receipt(letter.key, letter.parts_sent)
+        self.receipt = Receipt(entry.key, entry.parts_sent)
 
     def preview(self) -> Call:
-        return self._ephemeral(presenters.preview(self.tx, self.me, self.tx.get(Preview, self.letter.about)))
+        return self._ephemeral(presenters.preview(self.tx, self.me, self.tx.get(Preview, self.entry.about)))
 
     def reminder(self) -> Call | None:
-        preview = self.tx.get(Preview, self.letter.about)
+        preview = self.tx.get(Preview, self.entry.about)
         return (
             self._direct(presenters.preview(self.tx, self.me, preview)) if preview.state == PreviewState.OPEN else None
         )
 
     def why(self) -> Call:
-        comment = self.tx.get(Comment, self.letter.about)
-        return self._ephemeral(presenters.explanation(self.tx, self.me, self.letter.member_id or "", comment))
+        comment = self.tx.get(Comment, self.entry.about)
+        return self._ephemeral(presenters.explanation(self.tx, self.me, self.entry.member_id or "", comment))
 
     def whisper(self) -> Call:
         return self._ephemeral(self._notice())
@@ -77,10 +77,10 @@ class _Composer:
         return self._post(self._notice())
 
     def answer(self) -> Call | None:
-        comment = self.tx.get(Comment, self.letter.about)
+        comment = self.tx.get(Comment, self.entry.about)
         if comment.state == CommentState.DELETED:
             return None
-        run, parts, number = self.tx.get(Run, comment.run_id), comments.parts(comment.text), self.letter.parts_sent
+        run, parts, number = self.tx.get(Run, comment.run_id), comments.parts(comment.text), self.entry.parts_sent
         agent, is_last = self.tx.roster[run.agent_id], number == len(parts) - 1
         took_long = self.tx.now - run.created_at > answers.PING_AFTER_SECONDS
         speakers = self.tx.column(queries.SPEAKERS, discussion_id=comment.discussion_id) if "@" in parts[number] else []
@@ -94,47 +94,47 @@ class _Composer:
         return self._post(view, comments.persona(agent), agent=agent.handle)
 
     def link(self) -> Call | None:
-        answer = self.tx.get(Comment, self.letter.about)
+        answer = self.tx.get(Comment, self.entry.about)
         if not answer.ts or not answer.agent_id:
             return None
         view = comments.answered_elsewhere(self.tx.roster[answer.agent_id], presenters.link(self.tx, self.me, answer))
-        return self._post(view, {"thread_ts": self.tx.get(Discussion, int(self.letter.details["from"])).ts})
+        return self._post(view, {"thread_ts": self.tx.get(Discussion, int(self.entry.details["from"])).ts})
 
     def file(self) -> Call:
-        file = self.tx.get(HandedFile, self.letter.about)
+        file = self.tx.get(HandedFile, self.entry.about)
         return self._call(
             UPLOAD, channel=self.channel, thread_ts=self._thread_ts(), filename=file.name, content=file.content
         )
 
     def draft(self) -> Call:
-        draft = self.tx.get(Draft, self.letter.about)
+        draft = self.tx.get(Draft, self.entry.about)
         [author] = self.tx.members([draft.member_id])
         view = comments.draft(draft, author, self.tx.roster.get(draft.assignee_id))
         return self._post(view, member=author.id, kind=draft.kind)
 
     def erase(self) -> Call:
-        return self._call("chat.delete", channel=self.channel, ts=self.tx.get(Comment, self.letter.about).ts)
+        return self._call("chat.delete", channel=self.channel, ts=self.tx.get(Comment, self.entry.about).ts)
 
     def reaction(self) -> Call | None:
-        comment = self.tx.get(Comment, self.letter.about)
+        comment = self.tx.get(Comment, self.entry.about)
         return (
             self._call("reactions.add", channel=self.channel, timestamp=comment.ts, name="eyes") if comment.ts else None
         )
 
     def pause(self) -> Call | None:
-        trigger = self.tx.get(Trigger, self.letter.about)
+        trigger = self.tx.get(Trigger, self.entry.about)
         view = runs.paused(trigger, self.tx.roster[trigger.agent_id])
         return self._post(view) if trigger.state == TriggerState.PAUSED else None
 
     def approval(self) -> Call:
-        approval = self.tx.get(Approval, self.letter.about)
+        approval = self.tx.get(Approval, self.entry.about)
         view = presenters.approval(self.tx, approval)
-        if self.letter.member_id:
+        if self.entry.member_id:
             return self._direct(view)
         return self._update(view, approval.ts) if approval.ts else self._post(view)
 
     def status(self) -> Call | None:
-        run = self.tx.get(Run, self.letter.about)
+        run = self.tx.get(Run, self.entry.about)
         has_failed = run.state == RunState.FAILED
         if run.line_ts and (not run.has_line or (has_failed and not run.line_pinged)):  # an edit would ping nobody
             self.receipt = replace(self.receipt, shows="nothing")
@@ -149,26 +149,26 @@ class _Composer:
         return self._update(view, run.line_ts) if run.line_ts else self._post(view)
 
     def _notice(self) -> View:
-        notice, roster = self.letter.notice, self.tx.roster
+        notice, roster = self.entry.notice, self.tx.roster
         if notice == Notice.WELCOME:
             shared = [
                 each for each in roster.colleagues if roster[roster.target(each.id).agent_id].access == "workspace"
             ]
             return notices.welcome([each for each in shared if not each.archived])
         if notice == Notice.EVERYONE:
-            url = presenters.link(self.tx, self.me, self.tx.get(Comment, self.letter.about))
-            return notices.everyone(self.letter.details["name"], url)
+            url = presenters.link(self.tx, self.me, self.tx.get(Comment, self.entry.about))
+            return notices.everyone(self.entry.details["name"], url)
         assert notice
         if notice == Notice.ENDED_ELSEWHERE:
-            url = self.me.link(self.channel or "", self.tx.get(Discussion, self.letter.about).ts)
-            return notices.notice(notice, self.letter.details | {"url": url})
-        return notices.notice(notice, self.letter.details)
+            url = self.me.link(self.channel or "", self.tx.get(Discussion, self.entry.about).ts)
+            return notices.notice(notice, self.entry.details | {"url": url})
+        return notices.notice(notice, self.entry.details)
 
     def _name(self, member_id: str | None) -> str | None:
         return self.tx.members([member_id])[0].name if member_id else None
 
     def _thread_ts(self) -> str | None:
-        return self.tx.get(Discussion, self.letter.discussion_id).ts if self.letter.discussion_id else None
+        return self.tx.get(Discussion, self.entry.discussion_id).ts if self.entry.discussion_id else None
 
     def _post(self, view: View, more: Json | None = None, **author: str) -> Call:
         arguments = {"channel": self.channel, "thread_ts": self._thread_ts(), **vars(view), **(more or {})}
@@ -177,10 +177,10 @@ class _Composer:
         return self._call(POST, **arguments, metadata=metadata, unfurl_links=False, unfurl_media=False)
 
     def _direct(self, view: View) -> Call:
-        return self._post(view, {"channel": self.letter.member_id})
+        return self._post(view, {"channel": self.entry.member_id})
 
     def _ephemeral(self, view: View) -> Call:
-        where = {"channel": self.channel, "user": self.letter.member_id, "thread_ts": self._thread_ts()}
+        where = {"channel": self.channel, "user": self.entry.member_id, "thread_ts": self._thread_ts()}
         return self._call("chat.postEphemeral", **where, **vars(view))
 
     def _update(self, view: View, ts: str) -> Call:
@@ -190,4 +190,4 @@ class _Composer:
         return Call(method, arguments, self.receipt)
 
 
-_COMPOSERS: dict[LetterKind, Callable[[_Composer], Call | None]] = {kind: vars(_Composer)[kind] for kind in LetterKind}
+_COMPOSERS: dict[OutboxKind, Callable[[_Composer], Call | None]] = {kind: vars(_Composer)[kind] for kind in OutboxKind}

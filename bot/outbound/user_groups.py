@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bot.slack import Json, Refused, Slack
 from core import outbox
 from core.domain.notices import Notice
-from core.domain.records import Colleague
+from core.domain.records import AgentOrTeam
 from core.store import Store, Topic, Tx
 
 LOOK_AGAIN_SECONDS = 3600  # a plan, a permission or a clash can be mended without Beckon hearing of it
@@ -111,7 +111,7 @@ def _wishes(tx: Tx) -> dict[_Wish, str | None]:
 
 def _record(tx: Tx, colleague_id: int, group_id: str) -> None:
     tx.lock_workspace()
-    if (colleague := tx.get(Colleague, colleague_id)).own_group != group_id:
+    if (colleague := tx.get(AgentOrTeam, colleague_id)).own_group != group_id:
         tx.change(colleague, own_group=group_id)
         tx.roster_changed()
 
@@ -120,8 +120,8 @@ def _explain(tx: Tx, wishes: list[_Wish], reason: str, *, is_general: bool) -> N
     """Once: in the log, and to the first of the owners concerned."""
     concerned = [tx.roster[wish.colleague_id] for wish in wishes if wish.is_enabled]
     subject = "any agent" if is_general else f"@{wishes[0].handle}"
-    if concerned and outbox.not_said_within(tx, math.inf, f"user group:{subject}:{reason}"):
+    if concerned and outbox.take_turn_to_say(tx, math.inf, f"user group:{subject}:{reason}"):
         log.warning("Slack refused a user group for %s (%s). Typed handles still work", subject, reason)
         if told := next((each for each in concerned if each.owner), None):
             notice = Notice.NO_AUTOCOMPLETE if is_general else Notice.NO_USER_GROUP
-            outbox.write_to(tx, notice, told.owner or "", agent=told.handle, refusal=reason)
+            outbox.to_dm(tx, notice, told.owner or "", agent=told.handle, refusal=reason)

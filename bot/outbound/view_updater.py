@@ -27,7 +27,7 @@ class _Modal:
     replaced: set[str] = field(default_factory=set)  # the hashes that our own updates have made stale
 
 
-class Screens:
+class ViewUpdater:
     def __init__(self, slack: Slack) -> None:
         self._slack = slack
         self._modals: dict[str, _Modal] = {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from bot.markup import escape
 from bot.slack import Json
-from core.domain.records import Colleague
+from core.domain.records import AgentOrTeam
 
 SECTION_CHARS = 3000
 _CUT_MARKUP = re.compile(r"&\w*$|<[^>]*$")
@@ -68,11 +68,11 @@ def people(member_ids: tuple[str, ...]) -> str:
     return " ".join(f"<@{id}>" for id in member_ids)
 
 
-def handle(colleague: Colleague) -> str:
+def handle(colleague: AgentOrTeam) -> str:
     return f"`@{colleague.handle}`"
 
 
-def title(colleague: Colleague) -> str:
+def title(colleague: AgentOrTeam) -> str:
     icon = colleague.icon if colleague.icon.startswith(":") else ":robot_face:"
     return f"{icon} *{escape(colleague.name)}*"
 

@@ -10,14 +10,14 @@ from bot.views.notices import WORDING
 from core.admin import agents
 from core.domain import access
 from core.domain.notices import Notice
-from core.domain.records import Access, Change, Colleague, Member, Seat
+from core.domain.records import Access, AccessChange, AgentOrTeam, Member, TeamMember
 from core.domain.roster import Roster
 
 CHANGES_SHOWN = 10
 INSTRUCTIONS_SHOWN = 1000
 
 
-def card(roster: Roster, reader: Member, colleague: Colleague, changes: list[Change], news: str = "") -> Json:
+def card(roster: Roster, reader: Member, colleague: AgentOrTeam, changes: list[AccessChange], news: str = "") -> Json:
     """Instructions and the record of changes are for those who manage it."""
     summary = f"{title(colleague)}  {handle(colleague)} · {state(roster, reader, colleague)}"
     facts = [f"*Owner:* {_owner(colleague.owner)}"]
@@ -44,7 +44,7 @@ def card(roster: Roster, reader: Member, colleague: Colleague, changes: list[Cha
     return forms.modal("card", "Team" if colleague.is_team else "Agent", blocks, id=colleague.id)
 
 
-def state(roster: Roster, reader: Member, colleague: Colleague) -> str:
+def state(roster: Roster, reader: Member, colleague: AgentOrTeam) -> str:
     if colleague.archived:
         return "archived"
     if agents.is_orphan(roster, colleague) and colleague.owner and not colleague.is_team:
@@ -54,7 +54,7 @@ def state(roster: Roster, reader: Member, colleague: Colleague) -> str:
     return commands.availability(roster, reader, colleague)
 
 
-def _buttons(roster: Roster, reader: Member, colleague: Colleague) -> list[Json]:
+def _buttons(roster: Roster, reader: Member, colleague: AgentOrTeam) -> list[Json]:
     buttons = [button("Edit", "colleague_edit", colleague.id)]
     if colleague.owner == reader.id and not colleague.is_team:
         buttons.append(button("Share", "colleague_share", colleague.id))
@@ -73,7 +73,7 @@ def _buttons(roster: Roster, reader: Member, colleague: Colleague) -> list[Json]
     return [*buttons, button("Archive", "colleague_archive", colleague.id, "danger") | {"confirm": confirm}]
 
 
-def _seat(roster: Roster, reader: Member, seat: Seat) -> str:
+def _seat(roster: Roster, reader: Member, seat: TeamMember) -> str:
     who = f"<@{seat.member_id}>"
     if agent := roster.get(seat.agent_id):
         is_visible = access.may_run(roster, reader, agent) or access.may_manage(reader, agent)
@@ -91,7 +91,7 @@ def _access(granted: Access) -> str:
     return "only its owner" if granted == "owner" else "the whole workspace"
 
 
-def _change(change: Change) -> str:
+def _change(change: AccessChange) -> str:
     when = (
         f"<!date^{int(change.at)}^{{date_short}} {{time}}|{datetime.fromtimestamp(change.at, UTC):%Y-%m-%d %H:%M} UTC>"
     )

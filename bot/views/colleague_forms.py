@@ -6,7 +6,7 @@ from bot.slack import Json
 from bot.views import forms
 from bot.views.blocks import context, handle, section, title
 from core.admin import teams
-from core.domain.records import Colleague, Runtime, Seat
+from core.domain.records import AgentOrTeam, RuntimeRecord, TeamMember
 from core.domain.roster import Roster
 
 _PART = re.compile(rf"(.{{1,{forms.INPUT_CHARS}}})(?:\n|\Z)|(.{{1,{forms.INPUT_CHARS}}})", re.DOTALL)
@@ -17,7 +17,7 @@ ACCESS = [
 ]
 
 
-def agent(agent: Colleague, runtimes: list[Runtime]) -> Json:
+def agent(agent: AgentOrTeam, runtimes: list[RuntimeRecord]) -> Json:
     """`runtimes` are those that its owner may use."""
     names = [each.id for each in runtimes]
     chosen = agent.runtime if agent.id else next((each.id for each in runtimes if each.kind == "model"), None)
@@ -36,7 +36,7 @@ def agent(agent: Colleague, runtimes: list[Runtime]) -> Json:
     return _form("agent", agent, blocks)
 
 
-def access(agent: Colleague) -> Json:
+def access(agent: AgentOrTeam) -> Json:
     listed = list(agent.access) if isinstance(agent.access, tuple) else []
     level = "listed" if listed else str(agent.access or "owner")
     blocks = [
@@ -47,7 +47,7 @@ def access(agent: Colleague) -> Json:
     return forms.modal("access", "Share agent", blocks, "Save", id=agent.id)
 
 
-def team(team: Colleague, roster: Roster, seats: list[Seat], names: dict[str, str]) -> Json:
+def team(team: AgentOrTeam, roster: Roster, seats: list[TeamMember], names: dict[str, str]) -> Json:
     """Each of `seats` gets a field for its role. `names` are people's."""
     leader = roster.get(team.leader_id)
     agents = [forms.colleague_option(roster[seat.agent_id]) for seat in team.seats if seat.agent_id]
@@ -72,7 +72,7 @@ def team(team: Colleague, roster: Roster, seats: list[Seat], names: dict[str, st
     return _form("team", team, blocks + _instructions(team, "For the leader: who does what, and when work is done."))
 
 
-def role_field(seat: Seat) -> str:
+def role_field(seat: TeamMember) -> str:
     return f"role:{seat.agent_id or seat.member_id}"
 
 
@@ -84,12 +84,12 @@ def instruction_parts(text: str) -> dict[str, str]:
     return {f"instructions_{number}" if number > 1 else "instructions": part for number, part in enumerate(parts, 1)}
 
 
-def _form(noun: str, colleague: Colleague, blocks: list[Json]) -> Json:
+def _form(noun: str, colleague: AgentOrTeam, blocks: list[Json]) -> Json:
     heading, submit = (f"Edit {noun}", "Save") if colleague.id else (f"New {noun}", "Create")
     return forms.modal(noun, heading, blocks, submit, id=colleague.id)
 
 
-def _profile(colleague: Colleague, example: str) -> list[Json]:
+def _profile(colleague: AgentOrTeam, example: str) -> list[Json]:
     return [
         forms.field(
             "handle", "Handle", forms.text(colleague.handle, 33), f"What people type after @, such as {example}."
@@ -99,7 +99,7 @@ def _profile(colleague: Colleague, example: str) -> list[Json]:
     ]
 
 
-def _instructions(colleague: Colleague, hint: str) -> list[Json]:
+def _instructions(colleague: AgentOrTeam, hint: str) -> list[Json]:
     return [
         forms.field(
             name,

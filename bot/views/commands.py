@@ -7,7 +7,7 @@ from bot.views.notices import CAUSES
 from core.config import WorkspaceConfig
 from core.domain import access
 from core.domain.notices import Notice
-from core.domain.records import Colleague, Issue, Member, Run
+from core.domain.records import AgentOrTeam, Issue, Member, Run
 from core.domain.roster import Roster
 from core.domain.states import ACTIVE
 
@@ -73,7 +73,7 @@ def busy(text: str) -> View:
     return notices.with_text_back(notices.WORDING[Notice.BUSY], text)
 
 
-def agents(roster: Roster, member: Member, found: list[Colleague]) -> View:
+def agents(roster: Roster, member: Member, found: list[AgentOrTeam]) -> View:
     if not found:
         return simple("There is no such agent that you may run. You can make one in Beckon's Home tab.")
     rows = [
@@ -84,14 +84,14 @@ def agents(roster: Roster, member: Member, found: list[Colleague]) -> View:
     return View("Agents: " + ", ".join(each.handle for each in found[:LISTED]), rows + more)
 
 
-def availability(roster: Roster, member: Member, colleague: Colleague) -> str:
+def availability(roster: Roster, member: Member, colleague: AgentOrTeam) -> str:
     target = roster.target(colleague.id)
     cause, runtime = access.obstacle(roster, [member], target), roster.runtime_of(target.agent_id)
     state = f"will not start: {CAUSES[cause]}" if cause else "ready" if runtime and runtime.online else "offline"
     return f"team led by {handle(roster[target.agent_id])} · {state}" if colleague.is_team else state
 
 
-def issue(issue: Issue, assignee: Colleague | None, defaults: WorkspaceConfig) -> View:
+def issue(issue: Issue, assignee: AgentOrTeam | None, defaults: WorkspaceConfig) -> View:
     person = f"<@{issue.assignee_member}>" if issue.assignee_member else "nobody"
     seconds = defaults.fallback_seconds if issue.fallback_seconds is None else issue.fallback_seconds
     facts = [
@@ -115,6 +115,6 @@ def run_list(latest: list[Run], roster: Roster, now: float) -> View:
     return View("The latest runs", rows) if rows else simple("No agent has run in this channel yet.")
 
 
-def run_summary(run: Run, agent: Colleague, now: float) -> str:
+def run_summary(run: Run, agent: AgentOrTeam, now: float) -> str:
     took = duration((run.ended_at or now) - run.started_at) if run.started_at else ""
     return " · ".join(filter(None, [f"Run {run.id}", title(agent), run.state, took, runs.usage(run.usage)]))

@@ -10,7 +10,7 @@ from bot.slack import Json
 from bot.views.blocks import SECTION_CHARS, View, actions, button, clip, context, handle, link, people, section, simple
 from core.domain import markdown
 from core.domain.handles import BROADCASTS, CHARACTERS, fold
-from core.domain.records import Colleague, Draft, Member
+from core.domain.records import AgentOrTeam, Draft, Member
 from core.domain.states import CommentKind
 
 # Even if every character of a part needs escaping, it fits the 40,000 of a plain message.
@@ -21,7 +21,7 @@ _NAME = regex.compile(rf"(?<![\w<@/])@(?:([{CHARACTERS}]++)[ .]?){{1,4}}")
 _BARE = re.compile(rf"(?<![\w/])@(?=(?:{'|'.join(sorted(BROADCASTS - {'all'}))})\b)", re.IGNORECASE)
 
 
-def persona(agent: Colleague) -> Json:
+def persona(agent: AgentOrTeam) -> Json:
     return {"username": agent.name, "icon_emoji" if agent.icon.startswith(":") else "icon_url": agent.icon}
 
 
@@ -48,11 +48,11 @@ def answer(part: str, present: list[Member], ping: tuple[str, ...] = (), skipped
     return View("\n".join([escape(part), *notes])[:40_000], blocks)
 
 
-def answered_elsewhere(agent: Colleague, url: str) -> View:
+def answered_elsewhere(agent: AgentOrTeam, url: str) -> View:
     return simple(f"{handle(agent)} took this together with other comments, and {link(url, 'answered here')}.")
 
 
-def draft(draft: Draft, author: Member, assignee: Colleague | None) -> View:
+def draft(draft: Draft, author: Member, assignee: AgentOrTeam | None) -> View:
     name = f"*{escape(author.name)}*"
     if assignee:
         heading = f"{name} assigned this issue to {handle(assignee)}."

@@ -6,12 +6,12 @@ from bot.views.blocks import context, label, section
 from bot.views.previews import RULES
 from core.domain.records import Trigger
 from core.domain.states import Rule, Source, TriggerState
-from core.reports.trigger_rows import Line
+from core.reports.trigger_rows import TriggerRow
 
 RUN = forms.option("run", "Run")
 
 
-def reply(about: Json, rule: Rule, rows: list[Line]) -> Json:
+def reply(about: Json, rule: Rule, rows: list[TriggerRow]) -> Json:
     """The inputs never change, so an update keeps what is in them."""
     typing = {"dispatch_action_config": {"trigger_actions_on": ["on_character_entered"]}}
     picker = forms.search_many("Pick agents or teams", [])
@@ -39,7 +39,7 @@ def row_id(trigger: Trigger) -> str:
     return f"{'blocked' if trigger.cause else kind}:{trigger.agent_id}"
 
 
-def _toggle(row: Line) -> Json | None:
+def _toggle(row: TriggerRow) -> Json | None:
     """Unlike a button's, a checkbox's state is part of the submission, whether or not an update came in between."""
     ticked = {"initial_options": [RUN]} if row.trigger.state == TriggerState.HELD else {}
     action_id = "reply_toggle_fallback" if row.watches else f"reply_toggle:{row.agent.handle}"

@@ -4,7 +4,7 @@ import json
 
 from bot.slack import Json
 from bot.views.blocks import label, section
-from core.domain.records import Colleague
+from core.domain.records import AgentOrTeam
 
 INPUT_CHARS = 3000
 OPTIONS = 100
@@ -46,7 +46,7 @@ def option(value: object, text: str, description: str = "") -> Json:
     return {"value": str(value), "text": label(text)} | ({"description": label(description)} if description else {})
 
 
-def colleague_option(colleague: Colleague) -> Json:
+def colleague_option(colleague: AgentOrTeam) -> Json:
     return option(colleague.id, f"@{colleague.handle} · {colleague.name}" + (" (team)" if colleague.is_team else ""))
 
 

@@ -6,7 +6,7 @@ from bot.markup import escape
 from bot.slack import Identity, Json
 from bot.views import cards, forms, runs
 from bot.views.blocks import actions, button, clip, code, context, count, duration, handle, label, link, section, title
-from core.domain.records import Colleague, Runtime
+from core.domain.records import AgentOrTeam, RuntimeRecord
 from core.domain.states import ACTIVE, PreviewMode, RunState
 from core.reports.overview import PAGE_SIZES, Overview, Page, Request, Undecided, Where, Work
 
@@ -92,13 +92,13 @@ def _search(query: str) -> Json:
     return forms.field("home_search", "Search agents and teams", element, live=True) | {"block_id": f"search:{query}"}
 
 
-def _colleagues(page: Page[Colleague], seen: Overview, noun: str) -> list[Json]:
+def _colleagues(page: Page[AgentOrTeam], seen: Overview, noun: str) -> list[Json]:
     empty = f"No {noun} matches your search." if seen.query else f"There is no {noun} that you may run yet."
     new = [actions(button(f"New {noun}", f"{noun}_new", 0))] if seen.member.is_full else []
     return [*([_colleague(each, seen) for each in page.items] or [context(empty)]), *_pager(page), *new]
 
 
-def _colleague(colleague: Colleague, seen: Overview) -> Json:
+def _colleague(colleague: AgentOrTeam, seen: Overview) -> Json:
     busy = [f"{number} {state}" for state in ACTIVE[::-1] if (number := seen.workload[colleague.id, state])]
     size = [count(len(colleague.seats), "member")] if colleague.is_team else []
     facts = " · ".join([handle(colleague), cards.state(seen.roster, seen.member, colleague), *busy, *size])
@@ -106,7 +106,7 @@ def _colleague(colleague: Colleague, seen: Overview) -> Json:
     return section(text, button("Details", f"colleague_open:{colleague.handle}", colleague.id))
 
 
-def _runtime(runtime: Runtime) -> Json:
+def _runtime(runtime: RuntimeRecord) -> Json:
     state = (
         "offline" if not runtime.online else f"not ready: {escape(runtime.problem)}" if runtime.problem else "online"
     )

@@ -7,13 +7,13 @@ from bot.views.blocks import context
 from bot.views.home import MODES
 from core.admin.issue_settings import STATUS_CHARS
 from core.config import WorkspaceConfig
-from core.domain.records import Colleague, Issue
+from core.domain.records import AgentOrTeam, Issue
 from core.domain.states import Merge
 
 MERGES = {Merge.ISSUE: "One piece of work: threads merge", Merge.DISCUSSION: "Unrelated: each has its own runs"}
 
 
-def form(issue: Issue, assignee: Colleague | None, defaults: WorkspaceConfig) -> Json:
+def form(issue: Issue, assignee: AgentOrTeam | None, defaults: WorkspaceConfig) -> Json:
     """It remembers what it showed, so that saving leaves alone what someone else has changed meanwhile."""
     was = {
         "assignee": str(issue.assignee_id or ""),

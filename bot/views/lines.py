@@ -5,7 +5,7 @@ from bot.slack import Json
 from bot.views.blocks import button, count, duration, handle, section, title
 from bot.views.notices import CAUSES
 from core.domain.states import ACTIVE, Cause, RunState, Source, TriggerState
-from core.reports.trigger_rows import Line, Outlook
+from core.reports.trigger_rows import Outlook, TriggerRow
 
 SOURCES = {
     Source.MENTION: "Mentioned",
@@ -38,7 +38,7 @@ RUNS = {
 }
 
 
-def row(line: Line, accessory: Json | None = None, *, is_open: bool = False, is_author: bool = True) -> Json:
+def row(line: TriggerRow, accessory: Json | None = None, *, is_open: bool = False, is_author: bool = True) -> Json:
     """With `is_open`, its toggle can still be changed."""
     trigger = line.trigger
     refused = line.team and trigger.cause == Cause.NO_ACCESS  # not even its leader's name is given away
@@ -54,11 +54,11 @@ def row(line: Line, accessory: Json | None = None, *, is_open: bool = False, is_
     return section(text, accessory)
 
 
-def stop_button(line: Line) -> Json | None:
+def stop_button(line: TriggerRow) -> Json | None:
     return button("Stop", "run_stop", line.run.id, "danger") if line.run and line.run.state in ACTIVE else None
 
 
-def _fate(line: Line, is_open: bool, is_author: bool) -> str:
+def _fate(line: TriggerRow, is_open: bool, is_author: bool) -> str:
     trigger = line.trigger
     cause = CAUSES[trigger.cause] if trigger.cause else ""
     match trigger.state:

@@ -5,7 +5,7 @@ from bot.views import forms
 from bot.views.blocks import View, code, context, handle, link, section, simple, title
 from core.domain import limits
 from core.domain.notices import Notice
-from core.domain.records import Colleague
+from core.domain.records import AgentOrTeam
 from core.domain.states import Cause
 
 AGENTS_IN_WELCOME = 8
@@ -134,7 +134,7 @@ def with_text_back(message: str, text: str) -> View:
     return view
 
 
-def picked(colleague: Colleague) -> View:
+def picked(colleague: AgentOrTeam) -> View:
     return simple(f"{title(colleague)} answers your messages here. To pick another, use `/beckon issue`.")
 
 
@@ -142,7 +142,7 @@ def everyone(name: str, url: str) -> View:
     return simple(f"<!channel> *{escape(name)}* asks everyone to read {link(url, 'this comment')}.")
 
 
-def welcome(shared: list[Colleague]) -> View:
+def welcome(shared: list[AgentOrTeam]) -> View:
     """`shared` is what the whole workspace may run."""
     listed = [f"{title(each)} {handle(each)}  {escape(each.description)}" for each in shared[:AGENTS_IN_WELCOME]]
     if len(shared) > AGENTS_IN_WELCOME:

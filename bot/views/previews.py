@@ -9,7 +9,7 @@ from bot.views.blocks import View, actions, button, clip, context, duration, lin
 from core.domain import limits
 from core.domain.records import Draft, Preview
 from core.domain.states import Merge, PreviewMode, PreviewState, Rule, TriggerState
-from core.reports.trigger_rows import Line
+from core.reports.trigger_rows import TriggerRow
 
 CLOSED = {
     PreviewState.STARTED: "*Who runs* for {comment}",
@@ -33,7 +33,7 @@ RULES = {
 
 
 def posted(
-    preview: Preview, rows: list[Line], url: str, seconds: float, asks: bool, merge: Merge, comments: int = 1
+    preview: Preview, rows: list[TriggerRow], url: str, seconds: float, asks: bool, merge: Merge, comments: int = 1
 ) -> View:
     """`asks` is false if its author has turned previews off in this thread."""
     subject = "assignment" if preview.is_assignment else f"{comments} comments" if comments > 1 else "comment"
@@ -65,7 +65,7 @@ def posted(
     return View(_summary(rows), blocks + ([_merge_choice(record, merge)] if preview.is_assignment else []))
 
 
-def unposted(draft: Draft, rule: Rule, rows: list[Line]) -> View:
+def unposted(draft: Draft, rule: Rule, rows: list[TriggerRow]) -> View:
     record = f"draft:{draft.id}"
     quoted = "\n".join(f"&gt; {line}" for line in clip(draft.markup, 1500).splitlines()[:20])
     blocks = [
@@ -78,13 +78,13 @@ def unposted(draft: Draft, rule: Rule, rows: list[Line]) -> View:
     return View(_summary(rows), blocks)
 
 
-def sent(rows: list[Line]) -> View:
+def sent(rows: list[TriggerRow]) -> View:
     if not rows:
         return simple("Sent.")
     return View("Sent.", [section("*Sent.*"), *(lines.row(row, lines.stop_button(row)) for row in rows)])
 
 
-def explanation(rule: Rule | None, is_answer: bool, rows: list[Line], url: str, is_author: bool) -> View:
+def explanation(rule: Rule | None, is_answer: bool, rows: list[TriggerRow], url: str, is_author: bool) -> View:
     if rule:
         reason = RULES[rule]
     elif is_answer:
@@ -95,11 +95,11 @@ def explanation(rule: Rule | None, is_answer: bool, rows: list[Line], url: str, 
     return View(reason, blocks + [lines.row(row, lines.stop_button(row), is_author=is_author) for row in rows])
 
 
-def toggles(rows: list[Line], record: str) -> list[Json]:
+def toggles(rows: list[TriggerRow], record: str) -> list[Json]:
     return [lines.row(row, _toggle(row, record) or lines.stop_button(row), is_open=True) for row in rows]
 
 
-def _toggle(row: Line, record: str) -> Json | None:
+def _toggle(row: TriggerRow, record: str) -> Json | None:
     if row.trigger.state not in (TriggerState.HELD, TriggerState.UNTICKED):
         return None
     ticked = row.trigger.state == TriggerState.HELD
@@ -109,7 +109,7 @@ def _toggle(row: Line, record: str) -> Json | None:
     return button(text, f"preview_toggle:{row.agent.handle}", f"{value}:{row.agent.id}")
 
 
-def _call_off(row: Line, record: str) -> Json | None:
+def _call_off(row: TriggerRow, record: str) -> Json | None:
     is_scheduled = row.trigger.state == TriggerState.SCHEDULED
     return button("Call off", "preview_toggle_fallback", f"{record}:0") if is_scheduled else None
 
@@ -122,6 +122,6 @@ def _merge_choice(record: str, merge: Merge) -> Json:
     return section(text, button("Merge threads", "preview_merge", f"{record}:{Merge.ISSUE}"))
 
 
-def _summary(rows: list[Line]) -> str:
+def _summary(rows: list[TriggerRow]) -> str:
     named = (row.team or row.agent for row in rows if not row.watches)
     return "Who runs: " + (", ".join(each.handle for each in named) or "nobody")

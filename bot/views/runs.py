@@ -6,7 +6,7 @@ from bot.views.blocks import View, actions, button, clip, code, context, count, 
 from bot.views.comments import left_out
 from bot.views.notices import CAUSES
 from core.domain.jobs import Progress, Usage
-from core.domain.records import Approval, Colleague, Run, Trigger
+from core.domain.records import AgentOrTeam, Approval, Run, Trigger
 from core.domain.states import ACTIVE, ApprovalState, Cause, RunState
 
 PLAN_ITEMS = 10
@@ -23,7 +23,7 @@ VERDICTS = {
 }
 
 
-def status(run: Run, agent: Colleague, now: float, *, is_offline: bool, stopper: str | None) -> View:
+def status(run: Run, agent: AgentOrTeam, now: float, *, is_offline: bool, stopper: str | None) -> View:
     """An edit loses a custom name and icon, so the line is the app's own, and names the agent in its text."""
     who, more = title(agent), [context(note) for note in left_out(run.skipped)]
     control = button("Stop", "run_stop", run.id) if run.state in ACTIVE else button("Retry", "run_retry", run.id)
@@ -55,7 +55,7 @@ def usage(used: Usage) -> str:
     )
 
 
-def approval(request: Approval, agent: Colleague, approvers: tuple[str, ...], decider: str | None) -> View:
+def approval(request: Approval, agent: AgentOrTeam, approvers: tuple[str, ...], decider: str | None) -> View:
     text = f"{title(agent)} asks to use a tool: {clip(escape(request.title), 500)}"
     blocks = [section(text), *([code(request.detail[:DETAIL_CHARS])] if request.detail else [])]
     if len(request.detail) > DETAIL_CHARS:
@@ -74,13 +74,13 @@ def approval_buttons(request: Approval) -> Json:
     )
 
 
-def paused(trigger: Trigger, agent: Colleague) -> View:
+def paused(trigger: Trigger, agent: AgentOrTeam) -> View:
     cause = CAUSES[trigger.cause or Cause.FUSE]
     text = f":pause_button: {people(trigger.acts_for)} The hand-off to {handle(agent)} waits: {cause}."
     return View(text, [section(text, button("Continue", "chain_continue", trigger.id, "primary"))])
 
 
-def continued(agent: Colleague, name: str) -> str:
+def continued(agent: AgentOrTeam, name: str) -> str:
     return f"*{escape(name)}* continued the hand-off to {handle(agent)}."
 
 

@@ -8,7 +8,7 @@ from core.admin import roster_sync
 from core.config import AgentConfig
 from core.domain import access, handles
 from core.domain.notices import Notice, Refusal, bad_field
-from core.domain.records import Access, Colleague, Member, Runtime
+from core.domain.records import Access, AgentOrTeam, Member, RuntimeRecord
 from core.domain.roster import Roster
 from core.store import Tx
 
@@ -24,7 +24,7 @@ class Profile:
     instructions: str = ""
 
 
-def save(tx: Tx, member_id: str, id: int | None, profile: Profile, runtime: str | None) -> Colleague:
+def save(tx: Tx, member_id: str, id: int | None, profile: Profile, runtime: str | None) -> AgentOrTeam:
     """Without an id it makes a new agent, which only its maker may run. Without a runtime, it keeps its own."""
     agent = described(tx, member_id, id, profile)
     if agent.is_team:
@@ -34,7 +34,7 @@ def save(tx: Tx, member_id: str, id: int | None, profile: Profile, runtime: str 
     return roster_sync.save(tx, replace(agent, runtime=runtime or agent.runtime), by=member_id)
 
 
-def share(tx: Tx, member_id: str, id: int, to: Access) -> Colleague:
+def share(tx: Tx, member_id: str, id: int, to: Access) -> AgentOrTeam:
     tx.lock_workspace()
     agent = managed(tx, member_id, id)
     if agent.owner != member_id or agent.is_team:
@@ -44,12 +44,12 @@ def share(tx: Tx, member_id: str, id: int, to: Access) -> Colleague:
     return roster_sync.save(tx, replace(agent, access=to), by=member_id)
 
 
-def set_archived(tx: Tx, member_id: str, id: int, archived: bool) -> Colleague:
+def set_archived(tx: Tx, member_id: str, id: int, archived: bool) -> AgentOrTeam:
     tx.lock_workspace()
     return roster_sync.save(tx, replace(managed(tx, member_id, id), archived=archived), by=member_id)
 
 
-def take_over(tx: Tx, member_id: str, id: int) -> Colleague:
+def take_over(tx: Tx, member_id: str, id: int) -> AgentOrTeam:
     """The Access stays as it was."""
     tx.lock_workspace()
     colleague = managed(tx, member_id, id)
@@ -58,25 +58,25 @@ def take_over(tx: Tx, member_id: str, id: int) -> Colleague:
     return roster_sync.save(tx, replace(colleague, owner=member_id), by=member_id)
 
 
-def is_orphan(roster: Roster, colleague: Colleague) -> bool:
+def is_orphan(roster: Roster, colleague: AgentOrTeam) -> bool:
     owner = roster.owners.get(colleague.owner or "")
     return not colleague.owner or bool(owner and not owner.is_active)
 
 
-def runtimes_for(tx: Tx, owner_id: str | None) -> list[Runtime]:
+def runtimes_for(tx: Tx, owner_id: str | None) -> list[RuntimeRecord]:
     owner = tx.roster.owners.get(owner_id or "") or tx.find(Member, id=owner_id or "")
     owner = owner or Member(id=owner_id or "", name="")
     return [each for each in tx.roster.runtimes.values() if access.may_use(owner, each)]
 
 
-def managed(tx: Tx, member_id: str, id: int | None) -> Colleague:
+def managed(tx: Tx, member_id: str, id: int | None) -> AgentOrTeam:
     """The agent or team, if this member may change it. Without an id, a blank one of their own."""
     member = tx.get(Member, member_id)
     if not id:
         if not (member.is_full and member.is_active):
             raise Refusal(Notice.MAY_NOT_CREATE)
-        return Colleague(handle="", name="", owner=member.id)
-    colleague = tx.get(Colleague, id)
+        return AgentOrTeam(handle="", name="", owner=member.id)
+    colleague = tx.get(AgentOrTeam, id)
     if not access.may_manage(member, colleague):
         raise Refusal(Notice.MAY_NOT_MANAGE)
     if colleague.from_file:
@@ -84,7 +84,7 @@ def managed(tx: Tx, member_id: str, id: int | None) -> Colleague:
     return colleague
 
 
-def described(tx: Tx, member_id: str, id: int | None, profile: Profile) -> Colleague:
+def described(tx: Tx, member_id: str, id: int | None, profile: Profile) -> AgentOrTeam:
     """The agent or team with its new profile, which is held to the same rules as one in the file. Not yet saved."""
     tx.lock_workspace()
     old = managed(tx, member_id, id)

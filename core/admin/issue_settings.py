@@ -30,13 +30,13 @@ def assign(tx: Tx, member_id: str, channel: str, colleague_id: int, markup: str 
 def assign_to_member(tx: Tx, member_id: str, channel: str, assignee: str, markup: str = "") -> None:
     member, issue = _change(tx, member_id, channel)
     _hand_to(tx, issue, None, assignee)
-    outbox.say(tx, Notice.ASSIGNED_TO_MEMBER, issue.id, name=member.name, assignee=assignee, markup=markup)
+    outbox.to_thread(tx, Notice.ASSIGNED_TO_MEMBER, issue.id, name=member.name, assignee=assignee, markup=markup)
 
 
 def unassign(tx: Tx, member_id: str, channel: str) -> None:
     member, issue = _change(tx, member_id, channel)
     if _hand_to(tx, issue, None, None) != issue:
-        outbox.say(tx, Notice.UNASSIGNED, issue.id, name=member.name)
+        outbox.to_thread(tx, Notice.UNASSIGNED, issue.id, name=member.name)
 
 
 def set_status(tx: Tx, member_id: str, channel: str, status: str) -> None:
@@ -45,7 +45,7 @@ def set_status(tx: Tx, member_id: str, channel: str, status: str) -> None:
     if not 0 < len(status) <= STATUS_CHARS:
         raise Refusal(Notice.BAD_STATUS, limit=str(STATUS_CHARS))
     tx.change(issue, status=status)
-    outbox.say(tx, Notice.STATUS_SET, issue.id, name=member.name, status=status)
+    outbox.to_thread(tx, Notice.STATUS_SET, issue.id, name=member.name, status=status)
 
 
 def set_preview(tx: Tx, member_id: str, channel: str, mode: PreviewMode | None) -> None:
@@ -72,7 +72,7 @@ def _hand_to(tx: Tx, issue: Issue, colleague_id: int | None, member_id: str | No
 def _set(tx: Tx, member_id: str, channel: str, setting: str, shown: str | None, **change: Any) -> None:
     member, issue = _change(tx, member_id, channel)
     if tx.change(issue, **change) != issue:
-        outbox.say(tx, Notice.SETTING_SET, issue.id, name=member.name, setting=setting, value=shown or "default")
+        outbox.to_thread(tx, Notice.SETTING_SET, issue.id, name=member.name, setting=setting, value=shown or "default")
 
 
 def _change(tx: Tx, member_id: str, channel: str) -> tuple[Member, Issue]:

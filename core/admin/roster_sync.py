@@ -6,22 +6,22 @@ from core import outbox
 from core.config import AgentConfig, Config, RuntimeConfig, TeamConfig
 from core.domain.errors import SetupError
 from core.domain.handles import fold
-from core.domain.records import Change, Colleague, Run, Runtime, Seat, Workspace
+from core.domain.records import AccessChange, AgentOrTeam, Run, RuntimeRecord, TeamMember, Workspace
 from core.domain.states import Cause, RunState
 from core.queueing import queue, runs
 from core.store import Topic, Tx
 
 
-def save(tx: Tx, new: Colleague, by: str | None) -> Colleague:
+def save(tx: Tx, new: AgentOrTeam, by: str | None) -> AgentOrTeam:
     """Checks nobody's rights: `by` is only recorded. Archiving an agent stops its runs."""
     new = replace(new, folded=fold(new.handle))
-    old = tx.get(Colleague, new.id) if new.id else None
+    old = tx.get(AgentOrTeam, new.id) if new.id else None
     if new == old:
         return new
     saved = tx.change(old, **vars(new)) if old else tx.add(new)
     tx.roster_changed()
     if not old or (old.owner, old.access) != (new.owner, new.access):
-        tx.add(Change(colleague_id=saved.id, member_id=by, at=tx.now, owner=new.owner, access=new.access))
+        tx.add(AccessChange(colleague_id=saved.id, member_id=by, at=tx.now, owner=new.owner, access=new.access))
     if old and new.archived:
         runs.halt_all(tx, Cause.ARCHIVED, agent_id=old.id)
     elif old and old.runtime != new.runtime:
@@ -34,12 +34,12 @@ def load(tx: Tx, config: Config) -> None:
     _install(tx)
     for name, runtime in config.runtimes.items():
         load_runtime(tx, name, runtime)
-    for gone in tx.all(Runtime):
+    for gone in tx.all(RuntimeRecord):
         if gone.id not in config.runtimes:
             tx.remove(gone)
-            outbox.may_say_again(tx, f"offline:{gone.id}")
+            outbox.reset_throttle(tx, f"offline:{gone.id}")
     tx.roster_changed()
-    stored = {each.folded: each for each in tx.all(Colleague)}
+    stored = {each.folded: each for each in tx.all(AgentOrTeam)}
     ids: dict[str, int] = {}
     sections: dict[str, AgentConfig | TeamConfig] = {**config.agents, **config.teams}
     for handle, section in sections.items():
@@ -60,18 +60,20 @@ def load(tx: Tx, config: Config) -> None:
 def load_runtime(tx: Tx, name: str, section: RuntimeConfig) -> None:
     _install(tx)
     facts = section.model_dump(include={"kind", "owner", "access", "approvals"})
-    old = tx.find(Runtime, id=name)
+    old = tx.find(RuntimeRecord, id=name)
     if old and old.kind == section.kind:
         tx.change(old, **facts)
     else:
         if old:
             tx.remove(old)
-        tx.add(Runtime(id=name, online=section.kind != "remote", **facts))
+        tx.add(RuntimeRecord(id=name, online=section.kind != "remote", **facts))
     tx.roster_changed()
 
 
-def _from_file(handle: str, section: AgentConfig | TeamConfig, old: Colleague | None, ids: dict[str, int]) -> Colleague:
-    colleague = Colleague(
+def _from_file(
+    handle: str, section: AgentConfig | TeamConfig, old: AgentOrTeam | None, ids: dict[str, int]
+) -> AgentOrTeam:
+    colleague = AgentOrTeam(
         id=old.id if old else 0,
         handle=handle,
         name=section.name or handle,
@@ -89,8 +91,8 @@ def _from_file(handle: str, section: AgentConfig | TeamConfig, old: Colleague | 
     return replace(colleague, icon=":busts_in_silhouette:", leader_id=ids[fold(section.leader)], seats=tuple(seats))
 
 
-def _seat(name: str, role: str, ids: dict[str, int]) -> Seat:
-    return Seat(role, agent_id=ids[fold(name)]) if fold(name) in ids else Seat(role, member_id=name.upper())
+def _seat(name: str, role: str, ids: dict[str, int]) -> TeamMember:
+    return TeamMember(role, agent_id=ids[fold(name)]) if fold(name) in ids else TeamMember(role, member_id=name.upper())
 
 
 def _install(tx: Tx) -> None:
@@ -99,7 +101,7 @@ def _install(tx: Tx) -> None:
     tx.lock_workspace()
 
 
-def _follow_runtime(tx: Tx, agent: Colleague) -> None:
+def _follow_runtime(tx: Tx, agent: AgentOrTeam) -> None:
     """Waiting runs move to the agent's new runtime, or fail if it has none."""
     for waiting in tx.all(Run, state=RunState.WAITING, agent_id=agent.id):
         run = tx.locked(Run, waiting.id)

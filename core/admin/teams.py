@@ -6,13 +6,15 @@ from core.admin import agents, roster_sync
 from core.admin.agents import Profile
 from core.domain import access
 from core.domain.notices import Notice, Refusal, bad_field
-from core.domain.records import Colleague, Member, Seat
+from core.domain.records import AgentOrTeam, Member, TeamMember
 from core.store import Tx
 
 SEATS = 50
 
 
-def save(tx: Tx, member_id: str, id: int | None, profile: Profile, leader_id: int, seats: list[Seat]) -> Colleague:
+def save(
+    tx: Tx, member_id: str, id: int | None, profile: Profile, leader_id: int, seats: list[TeamMember]
+) -> AgentOrTeam:
     """Only agents that the member may run can be added. Those that are in the team already may stay."""
     team = agents.described(tx, member_id, id, replace(profile, icon=":busts_in_silhouette:"))
     if id and not team.is_team:

@@ -42,7 +42,7 @@ TYPES = {
     "dict": 'a table: a [heading] with keys below it, or { key = "value" }',
     "model": 'a table: a [heading] with keys below it, or { key = "value" }',
 }
-SYNTAX_MENDS = {
+SYNTAX_FIXES = {
     r"[^\S \t]": "It has a no-break or other special space, as copied text often does. Type its spaces again",
     r"[“”‘’]": 'Use straight quotes (")',
     r'"[^"]*\\': "Put a path with backslashes in single quotes",
@@ -98,7 +98,7 @@ def _syntax_fault(error: tomllib.TOMLDecodeError, text: str) -> str:
     number = int(found[0]) if (found := re.search(r"\d+", position)) else len(lines)
     if re.search("twice|overwrite|Duplicate", cause):
         return f"line {number}: this key or table is given twice. Keep one, or rename the other"
-    mend = next(mend for sign, mend in SYNTAX_MENDS.items() if re.search(sign, lines[number - 1]))
+    mend = next(mend for sign, mend in SYNTAX_FIXES.items() if re.search(sign, lines[number - 1]))
     return f"line {number}: this is not valid TOML ({cause}). {mend}"
 
 

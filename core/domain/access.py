@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from core.domain.records import Access, Colleague, Member, Runtime, Target
+from core.domain.records import Access, AgentOrTeam, Member, RuntimeRecord, Target
 from core.domain.roster import Roster
 from core.domain.states import Cause
 
@@ -12,17 +12,17 @@ def _admits(access: Access, owner: str | None, member: Member) -> bool:
     return member.is_active and (member.id == owner or listed)
 
 
-def may_run(roster: Roster, member: Member, colleague: Colleague) -> bool:
+def may_run(roster: Roster, member: Member, colleague: AgentOrTeam) -> bool:
     """A team has its leader's Access."""
     agent = roster[colleague.leader_id] if colleague.leader_id else colleague
     return _admits(agent.access, agent.owner, member)
 
 
-def may_manage(member: Member, colleague: Colleague) -> bool:
+def may_manage(member: Member, colleague: AgentOrTeam) -> bool:
     return member.is_active and (member.is_admin or member.id == colleague.owner)
 
 
-def may_use(member: Member, runtime: Runtime) -> bool:
+def may_use(member: Member, runtime: RuntimeRecord) -> bool:
     """Whether this member's agents may run on the runtime."""
     return _admits(runtime.access, runtime.owner, member)
 
@@ -45,12 +45,12 @@ def obstacle(roster: Roster, members: Iterable[Member], target: Target) -> Cause
     return Cause.RUNTIME_PROBLEM if runtime.problem else None
 
 
-def callable_by(roster: Roster, *members: Member) -> Iterator[Colleague]:
+def callable_by(roster: Roster, *members: Member) -> Iterator[AgentOrTeam]:
     """The agents and teams that would start for all these members."""
     return (each for each in roster.colleagues if not obstacle(roster, members, roster.target(each.id)))
 
 
-def visible_to(roster: Roster, member: Member) -> list[Colleague]:
+def visible_to(roster: Roster, member: Member) -> list[AgentOrTeam]:
     return [
         each
         for each in roster.colleagues

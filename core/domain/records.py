@@ -59,7 +59,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Seat:
+class TeamMember:
     """A place in a team, for an agent or for a person."""
 
     role: str
@@ -68,7 +68,7 @@ class Seat:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Colleague:
+class AgentOrTeam:
     """An agent or, with a leader, a team. They share a table because they share their handles."""
 
     id: int = 0
@@ -82,7 +82,7 @@ class Colleague:
     access: Access = "owner"
     runtime: str | None = None
     leader_id: int | None = None
-    seats: tuple[Seat, ...] = ()
+    seats: tuple[TeamMember, ...] = ()
     linked_group: str | None = None  # an existing user group, named in the file
     own_group: str | None = None  # the user group that Beckon keeps for autocomplete
     archived: bool = False
@@ -94,7 +94,7 @@ class Colleague:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
+class AccessChange:
     """Who changed an agent's Access or owner. Without a member, the file did."""
 
     id: int = 0
@@ -106,7 +106,7 @@ class Change:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Runtime:
+class RuntimeRecord:
     id: str
     kind: str
     owner: str | None
@@ -118,7 +118,7 @@ class Runtime:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Worker:
+class WorkerLease:
     id: str
     runtime: str
     lease_until: float  # by the real clock
@@ -165,7 +165,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Standing:
+class ThreadState:
     """The discussion and the issue as a comment found them."""
 
     top_level: bool
@@ -204,7 +204,7 @@ class Comment:
     uploads: tuple[Upload, ...] = ()
     draft_id: int | None = None
     run_id: int | None = None
-    standing: Standing | None = None
+    standing: ThreadState | None = None
     rule: Rule | None = None
 
     @property
@@ -353,7 +353,7 @@ class HandedFile:
     content: bytes
 
 
-class LetterKind(StrEnum):
+class OutboxKind(StrEnum):
     """In the order in which they get their turn when a rate limit is reached."""
 
     PREVIEW = auto()
@@ -374,13 +374,13 @@ class LetterKind(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Letter:
+class OutboxEntry:
     """A row of the outbox. It names a record, which is rendered as it stands when its turn comes."""
 
     id: int = 0
     key: str
     lane: str  # letters in one lane go out in order
-    kind: LetterKind
+    kind: OutboxKind
     issue_id: int | None
     discussion_id: int | None = None
     member_id: str | None = None
@@ -394,7 +394,7 @@ class Letter:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Told:
+class Throttle:
     """When something was last said that is not to be said too often."""
 
     id: str

@@ -7,7 +7,7 @@ from itertools import chain
 
 from core.domain import access, limits
 from core.domain.mentions import Mentions
-from core.domain.records import Member, Standing, Target
+from core.domain.records import Member, Target, ThreadState
 from core.domain.roster import Roster
 from core.domain.states import CommentKind, Rule, Source
 
@@ -28,7 +28,7 @@ class Decision:
     fallback: Target | None = None  # it steps in if the first pick stays silent
 
 
-def route(kind: CommentKind, mentions: Mentions, author: Member, standing: Standing, roster: Roster) -> Decision:
+def route(kind: CommentKind, mentions: Mentions, author: Member, standing: ThreadState, roster: Roster) -> Decision:
     if kind != CommentKind.PLAIN:
         return Decision(Rule.NOTE)
     rule, picks = _first_that_fits(mentions, standing, roster)
@@ -60,7 +60,7 @@ def named(mentions: Mentions, roster: Roster) -> list[Pick]:
     return list(picks.values())
 
 
-def _first_that_fits(mentions: Mentions, standing: Standing, roster: Roster) -> tuple[Rule, list[Pick]]:
+def _first_that_fits(mentions: Mentions, standing: ThreadState, roster: Roster) -> tuple[Rule, list[Pick]]:
     if picks := named(mentions, roster):
         leading = {Target(each.agent_id): each for each in standing.leaders}
         return Rule.NAMED, [replace(pick, target=leading.get(pick.target, pick.target)) for pick in picks]
@@ -77,7 +77,7 @@ def _first_that_fits(mentions: Mentions, standing: Standing, roster: Roster) -> 
     return (Rule.ASSIGNEE, [assignee]) if assignee else (Rule.NO_ASSIGNEE, [])
 
 
-def _in_thread(standing: Standing) -> Pick | None:
+def _in_thread(standing: ThreadState) -> Pick | None:
     if standing.muted:
         return None
     if standing.replied_to:
@@ -85,7 +85,7 @@ def _in_thread(standing: Standing) -> Pick | None:
     return Pick(standing.last_active, Source.DISCUSSION) if standing.last_active else None
 
 
-def _assignee(standing: Standing, roster: Roster) -> Pick | None:
+def _assignee(standing: ThreadState, roster: Roster) -> Pick | None:
     return Pick(roster.target(standing.assignee_id), Source.ASSIGNEE) if standing.assignee_id else None
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from core import issues, outbox
 from core.domain import attachments, limits, markdown, mentions
 from core.domain.mentions import Mentions, Name
-from core.domain.records import Comment, HandedFile, LetterKind, Run
+from core.domain.records import Comment, HandedFile, OutboxKind, Run
 from core.domain.states import Cause, CommentState, RunState
 from core.queueing import fallbacks, handoffs, queue, runs
 from core.runtimes.protocol import File, Result
@@ -64,14 +64,14 @@ def _complete(tx: Tx, run: Run, sections: list[Section], files: list[File]) -> N
     for file in files:
         kept = tx.add(HandedFile(name=file.name, content=file.content))
         where = newest.discussion_id if newest else run.discussions[-1]
-        outbox.post(tx, LetterKind.FILE, run.issue_id, where, about=kept.id, member_id=run.requesters[-1])
+        outbox.post(tx, OutboxKind.FILE, run.issue_id, where, about=kept.id, member_id=run.requesters[-1])
     answers = dict(posted)
     for discussion_id in run.discussions:
-        fallbacks.heard(tx, run.agent_id, discussion_id)
+        fallbacks.cancel_as_answered(tx, run.agent_id, discussion_id)
         if newest and discussion_id not in addressed:
             # It follows the answer in that one's lane, because the link can be made only once the answer is posted.
             details = {"from": str(discussion_id)}
-            outbox.post(tx, LetterKind.LINK, run.issue_id, newest.discussion_id, about=newest.id, details=details)
+            outbox.post(tx, OutboxKind.LINK, run.issue_id, newest.discussion_id, about=newest.id, details=details)
             answers[discussion_id] = newest
         elif discussion_id not in posted and not files:
             _mark_silent(tx, run, discussion_id)
@@ -91,7 +91,7 @@ def _store(tx: Tx, run: Run, discussion_id: int, sections: list[Section]) -> Com
         mentions=Mentions(names=tuple(dict.fromkeys(name for section in sections for name in section.names))),
     )
     comment = tx.add(comment)
-    outbox.post(tx, LetterKind.ANSWER, run.issue_id, discussion_id, about=comment.id, member_id=run.requesters[-1])
+    outbox.post(tx, OutboxKind.ANSWER, run.issue_id, discussion_id, about=comment.id, member_id=run.requesters[-1])
     return comment
 
 

@@ -7,11 +7,11 @@ from core import outbox
 from core.domain import limits
 from core.domain.jobs import Job, Progress
 from core.domain.notices import Notice
-from core.domain.records import Comment, Prompt, Run, Runtime, Trigger, Upload, Worker
+from core.domain.records import Comment, Prompt, Run, RuntimeRecord, Trigger, Upload, WorkerLease
 from core.domain.states import Cause, RunState, TriggerState
 from core.execution import answers, prompts
 from core.queueing import approvals, fallbacks, queue, runs
-from core.runtimes.protocol import CheckIn, DeskRefusal, Orders, Result, Verdict
+from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
 from core.store import Topic, Tx, database, queries
 
 REMOTE_LEASES = 3  # a laptop's network gets more patience than a process beside the database
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def check_in(tx: Tx, report: CheckIn) -> Orders:
     runtime = tx.roster.runtimes.get(report.runtime)
     if not runtime:
-        raise DeskRefusal(f'The bot\'s beckon.toml has no runtime "{report.runtime}"')
+        raise JobSourceRefusal(f'The bot\'s beckon.toml has no runtime "{report.runtime}"')
     lease = _renew(tx, report, runtime)
     if report.is_leaving:
         dismiss(tx, report.worker)
@@ -56,7 +56,7 @@ def upload(tx: Tx, worker: str, runtime: str, run_id: int, attachment_id: str) -
             for each in tx.get(Comment, trigger.comment_id).uploads:
                 if each.attachment.id == attachment_id:
                     return each
-    raise DeskRefusal("This file is not part of a run in progress")
+    raise JobSourceRefusal("This file is not part of a run in progress")
 
 
 def lapsed_workers(tx: Tx) -> list[str]:
@@ -65,12 +65,12 @@ def lapsed_workers(tx: Tx) -> list[str]:
 
 def dismiss(tx: Tx, worker_id: str, *, only_if_lapsed: bool = False) -> None:
     """The worker is gone. Its runs are cut off, and a remote runtime that has no other is offline."""
-    worker = tx.find(Worker, id=worker_id)
+    worker = tx.find(WorkerLease, id=worker_id)
     if not worker or (only_if_lapsed and worker.lease_until >= time.time()):
         return
     tx.remove(worker)
     runtime = tx.roster.runtimes.get(worker.runtime)
-    if runtime and runtime.kind == "remote" and not tx.find(Worker, runtime=runtime.id):
+    if runtime and runtime.kind == "remote" and not tx.find(WorkerLease, runtime=runtime.id):
         _set_state(tx, runtime, online=False, problem=None)
     for run_id in tx.column(queries.RUNNING_ON_WORKER, runtime=worker.runtime, worker=worker.id):
         if (run := tx.locked(Run, run_id)).state == RunState.RUNNING:
@@ -79,7 +79,7 @@ def dismiss(tx: Tx, worker_id: str, *, only_if_lapsed: bool = False) -> None:
 
 def restart(tx: Tx, *, alone: bool) -> None:
     """After a start of the bot. Remote workers get time to find it again; alone, it knows its own to be dead."""
-    for worker in tx.all(Worker):
+    for worker in tx.all(WorkerLease):
         runtime = tx.roster.runtimes.get(worker.runtime)
         if runtime and runtime.kind == "remote":
             tx.change(worker, lease_until=max(worker.lease_until, time.time() + tx.settings.lease_seconds))
@@ -89,7 +89,7 @@ def restart(tx: Tx, *, alone: bool) -> None:
 
 def _own_run(tx: Tx, worker: str, runtime: str, run_id: int) -> Run:
     if not tx.find(Run, id=run_id, worker=worker, runtime=runtime):
-        raise DeskRefusal(f"Run {run_id} does not belong to this worker")
+        raise JobSourceRefusal(f"Run {run_id} does not belong to this worker")
     return tx.locked(Run, run_id)
 
 
@@ -98,14 +98,14 @@ def _note_progress(tx: Tx, run: Run, progress: Progress | None) -> None:
         outbox.refresh_line(tx, run)
 
 
-def _renew(tx: Tx, report: CheckIn, runtime: Runtime) -> float:
+def _renew(tx: Tx, report: CheckIn, runtime: RuntimeRecord) -> float:
     """Returns the time that is left of the lease. A recent renewal is not written again."""
     lease = tx.settings.lease_seconds * (REMOTE_LEASES if runtime.kind == "remote" else 1)
-    now, worker = time.time(), tx.find(Worker, id=report.worker)
+    now, worker = time.time(), tx.find(WorkerLease, id=report.worker)
     if not worker:
-        worker = tx.add(Worker(id=report.worker, runtime=runtime.id, lease_until=now + lease))
+        worker = tx.add(WorkerLease(id=report.worker, runtime=runtime.id, lease_until=now + lease))
     elif worker.runtime != runtime.id:
-        raise DeskRefusal("This worker belongs to another runtime")
+        raise JobSourceRefusal("This worker belongs to another runtime")
     elif worker.lease_until - now < 0.9 * lease:
         worker = tx.change(worker, lease_until=now + lease)
     if not runtime.online or runtime.problem != report.problem:
@@ -113,11 +113,11 @@ def _renew(tx: Tx, report: CheckIn, runtime: Runtime) -> float:
     return worker.lease_until - now
 
 
-def _set_state(tx: Tx, runtime: Runtime, *, online: bool, problem: str | None) -> None:
+def _set_state(tx: Tx, runtime: RuntimeRecord, *, online: bool, problem: str | None) -> None:
     tx.change(runtime, online=online, problem=problem)
     tx.roster_changed()
     if online:
-        outbox.may_say_again(tx, f"offline:{runtime.id}")
+        outbox.reset_throttle(tx, f"offline:{runtime.id}")
     for run in tx.all(Run, state=RunState.WAITING, runtime=runtime.id) if online != runtime.online else ():
         if (run := tx.locked(Run, run.id)).state != RunState.WAITING:
             continue
@@ -198,4 +198,4 @@ def _drop(tx: Tx, trigger: Trigger, cause: Cause) -> None:
     queue.withdraw(tx, [trigger], cause, TriggerState.BLOCKED)
     fallbacks.cancel_for(tx, [trigger], Cause.TARGET_SKIPPED)
     agent = tx.roster[trigger.team_id or trigger.agent_id].handle
-    outbox.say(tx, Notice.DROPPED, trigger.issue_id, trigger.discussion_id, agent=agent, cause=cause)
+    outbox.to_thread(tx, Notice.DROPPED, trigger.issue_id, trigger.discussion_id, agent=agent, cause=cause)

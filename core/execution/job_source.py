@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import is_dataclass, replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from core.domain.records import Runtime, Upload, Worker
+from core.domain.records import RuntimeRecord, Upload, WorkerLease
 from core.execution import answers, claims
-from core.runtimes.protocol import CheckIn, DeskUnreachable, Orders, Result
+from core.runtimes.protocol import CheckIn, JobSourceUnreachable, Orders, Result
 from core.store import Store, StoreUnavailable, Topic, Tx
 
 P = ParamSpec("P")
@@ -17,7 +17,7 @@ T = TypeVar("T")
 FOREIGN_TICK_SECONDS = 1
 
 
-class StoreDesk:
+class StoreJobSource:
     def __init__(self, store: Store, fetch: Callable[[Upload], Awaitable[bytes]]) -> None:
         self._store = store
         self._signals = store.signals
@@ -42,21 +42,21 @@ class StoreDesk:
         return await self._fetch(await self._run(claims.upload, worker, runtime, run_id, attachment_id))
 
     async def identify(self, token: str) -> str | None:
-        runtime = await self._run(lambda tx: tx.find(Runtime, kind="remote", token_hash=_hash(token)))
+        runtime = await self._run(lambda tx: tx.find(RuntimeRecord, kind="remote", token_hash=_hash(token)))
         return runtime.id if runtime else None
 
     async def _run(self, use_case: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         try:
             return await self._store.run(use_case, *args, **kwargs)
         except StoreUnavailable as error:
-            raise DeskUnreachable(str(error)) from None
+            raise JobSourceUnreachable(str(error)) from None
 
 
 def issue_token(tx: Tx, runtime: str) -> str:
     """Whoever holds the old token is cut off."""
     token = "beckon_" + secrets.token_urlsafe(32)
-    tx.change(tx.get(Runtime, runtime), token_hash=_hash(token))
-    for worker in tx.all(Worker, runtime=runtime):
+    tx.change(tx.get(RuntimeRecord, runtime), token_hash=_hash(token))
+    for worker in tx.all(WorkerLease, runtime=runtime):
         claims.dismiss(tx, worker.id)
     return token
 

@@ -9,7 +9,7 @@ from itertools import islice
 from core.domain import access, limits
 from core.domain.jobs import Passage
 from core.domain.mentions import Name
-from core.domain.records import Colleague, Comment, Discussion, Issue, Member, Run, Trigger
+from core.domain.records import AgentOrTeam, Comment, Discussion, Issue, Member, Run, Trigger
 from core.domain.states import RunState, Source
 from core.queueing import fallbacks
 from core.store import Tx, queries
@@ -39,8 +39,8 @@ DOING = {
 }
 
 
-class Writer:
-    def __init__(self, tx: Tx, agent: Colleague, triggers: list[Trigger]) -> None:
+class PromptBuilder:
+    def __init__(self, tx: Tx, agent: AgentOrTeam, triggers: list[Trigger]) -> None:
         self._tx = tx
         self._agent = agent
         self._triggers = triggers

@@ -7,7 +7,7 @@ from dataclasses import replace
 from core import outbox
 from core.domain import attachments
 from core.domain.jobs import Job, Passage
-from core.domain.records import Colleague, Comment, Conversation, Issue, Prompt, Run, Trigger
+from core.domain.records import AgentOrTeam, Comment, Conversation, Issue, Prompt, Run, Trigger
 from core.domain.states import RunState
 from core.execution import answers, prompt_text
 from core.store import Tx, queries
@@ -29,7 +29,7 @@ Otherwise your answer goes to the last one, and the others get a link."""
 def write(tx: Tx, run: Run, triggers: list[Trigger], requests: dict[int, Comment]) -> tuple[Job, tuple[str, ...]]:
     """Stores the run's prompt. Returns it, and the attachments that were left out."""
     agent, issue = tx.roster[run.agent_id], tx.get(Issue, run.issue_id)
-    writer = prompt_text.Writer(tx, agent, triggers)
+    writer = prompt_text.PromptBuilder(tx, agent, triggers)
     files = dict.fromkeys(upload.attachment for comment in requests.values() for upload in comment.uploads)
     taken, skipped = attachments.within_limits((file, file.name, file.size) for file in files)
     written = [Passage(writer.issue(issue)), *writer.handles(run), *writer.teams(), *writer.history(run, requests)]
@@ -80,7 +80,7 @@ def knows_erased(tx: Tx, run: Run) -> bool:
     return tx.get(Prompt, run.id).job.epoch != conversation.epoch
 
 
-def _conversation(tx: Tx, run: Run, agent: Colleague) -> Conversation:
+def _conversation(tx: Tx, run: Run, agent: AgentOrTeam) -> Conversation:
     if found := tx.find(Conversation, issue_id=run.issue_id, agent_id=agent.id, scope=run.scope):
         return found
     name = "-".join([*re.findall("[a-z0-9]+", agent.folded), secrets.token_hex(5)])

@@ -11,8 +11,8 @@ from core.domain.records import (
     Draft,
     HandedFile,
     Issue,
-    Letter,
-    LetterKind,
+    OutboxEntry,
+    OutboxKind,
     Preview,
     Run,
     Trigger,
@@ -35,64 +35,64 @@ class Receipt:
 
 def confirm(tx: Tx, receipt: Receipt, ts: str) -> None:
     """Safe to repeat."""
-    letter = _pending(tx, receipt.key)
-    if not letter or letter.parts_sent != receipt.part:
+    entry = _pending(tx, receipt.key)
+    if not entry or entry.parts_sent != receipt.part:
         return
     if receipt.is_last:
-        tx.remove(letter)
+        tx.remove(entry)
     else:
-        tx.change(letter, parts_sent=receipt.part + 1, sent_to=None)
+        tx.change(entry, parts_sent=receipt.part + 1, sent_to=None)
     with contextlib.suppress(Refusal):  # its record was erased while it was on its way
-        _delivered(tx, letter, receipt, ts)
+        _delivered(tx, entry, receipt, ts)
 
 
-def _delivered(tx: Tx, letter: Letter, receipt: Receipt, ts: str) -> None:
-    match letter.kind:
-        case LetterKind.PREVIEW:
-            previews.shown(tx, tx.get(Preview, letter.about))
-        case LetterKind.ANSWER:
-            _answer_posted(tx, tx.get(Comment, letter.about), ts)
-        case LetterKind.DRAFT:
-            drafts.posted(tx, tx.get(Draft, letter.about), ts)
-        case LetterKind.APPROVAL if not letter.member_id:
-            tx.change(tx.get(Approval, letter.about), ts=ts)
-        case LetterKind.STATUS:
-            _line_shown(tx, letter, receipt, ts)
-        case LetterKind.FILE:
-            tx.remove(HandedFile(id=letter.about, name="", content=b""))
+def _delivered(tx: Tx, entry: OutboxEntry, receipt: Receipt, ts: str) -> None:
+    match entry.kind:
+        case OutboxKind.PREVIEW:
+            previews.start_countdown(tx, tx.get(Preview, entry.about))
+        case OutboxKind.ANSWER:
+            _answer_posted(tx, tx.get(Comment, entry.about), ts)
+        case OutboxKind.DRAFT:
+            drafts.route_posted(tx, tx.get(Draft, entry.about), ts)
+        case OutboxKind.APPROVAL if not entry.member_id:
+            tx.change(tx.get(Approval, entry.about), ts=ts)
+        case OutboxKind.STATUS:
+            _line_shown(tx, entry, receipt, ts)
+        case OutboxKind.FILE:
+            tx.remove(HandedFile(id=entry.about, name="", content=b""))
 
 
 def give_up(tx: Tx, key: str, error: str) -> None:
     """Whoever is waiting for the letter is told. An answer stays in the run log."""
-    letter = _pending(tx, key)
-    if not letter:
+    entry = _pending(tx, key)
+    if not entry:
         return None
-    tx.remove(letter)
+    tx.remove(entry)
     text = ""
-    match letter.kind:
-        case LetterKind.PREVIEW:  # the countdown, or the reminder, goes ahead without it
-            return previews.shown(tx, tx.get(Preview, letter.about))
-        case LetterKind.ANSWER:
-            text = tx.get(Comment, letter.about).text
-        case LetterKind.DRAFT:
-            text = tx.get(Draft, letter.about).text
-            tx.remove(tx.get(Draft, letter.about))
-        case LetterKind.FILE:
-            text = tx.get(HandedFile, letter.about).name
-            tx.remove(tx.get(HandedFile, letter.about))
-        case LetterKind.ERASE:
+    match entry.kind:
+        case OutboxKind.PREVIEW:  # the countdown, or the reminder, goes ahead without it
+            return previews.start_countdown(tx, tx.get(Preview, entry.about))
+        case OutboxKind.ANSWER:
+            text = tx.get(Comment, entry.about).text
+        case OutboxKind.DRAFT:
+            text = tx.get(Draft, entry.about).text
+            tx.remove(tx.get(Draft, entry.about))
+        case OutboxKind.FILE:
+            text = tx.get(HandedFile, entry.about).name
+            tx.remove(tx.get(HandedFile, entry.about))
+        case OutboxKind.ERASE:
             pass
         case _:
             return None
-    channel = tx.get(Issue, letter.issue_id).channel
-    return outbox.write_to(
-        tx, Notice.UNDELIVERED, letter.member_id or "", channel=channel, error=error, what=letter.kind, text=text
+    channel = tx.get(Issue, entry.issue_id).channel
+    return outbox.to_dm(
+        tx, Notice.UNDELIVERED, entry.member_id or "", channel=channel, error=error, what=entry.kind, text=text
     )
 
 
-def _pending(tx: Tx, key: str) -> Letter | None:
-    letter = tx.find(Letter, key=key)
-    return tx.find(Letter, key=key) if letter and letter.issue_id and tx.lock(letter.issue_id) else letter
+def _pending(tx: Tx, key: str) -> OutboxEntry | None:
+    entry = tx.find(OutboxEntry, key=key)
+    return tx.find(OutboxEntry, key=key) if entry and entry.issue_id and tx.lock(entry.issue_id) else entry
 
 
 def _answer_posted(tx: Tx, answer: Comment, ts: str) -> None:
@@ -104,12 +104,12 @@ def _answer_posted(tx: Tx, answer: Comment, ts: str) -> None:
             tx.change(trigger, position=position_of(ts))
 
 
-def _line_shown(tx: Tx, letter: Letter, receipt: Receipt, ts: str) -> None:
-    run = tx.get(Run, letter.about)
+def _line_shown(tx: Tx, entry: OutboxEntry, receipt: Receipt, ts: str) -> None:
+    run = tx.get(Run, entry.about)
     if receipt.shows == "nothing":
         if tx.change(run, line_ts=None).has_line:
             outbox.refresh_line(tx, run)
         return
     tx.change(run, line_ts=ts, line_pinged=receipt.shows == "failure")
     if receipt.shows == "words":
-        fallbacks.heard(tx, run.agent_id, run.discussions[-1])
+        fallbacks.cancel_as_answered(tx, run.agent_id, run.discussions[-1])

@@ -47,13 +47,13 @@ def describe(tx: Tx, channel: str, /, **facts: Any) -> None:
         tx.change(issue, **facts)
 
 
-def joined(tx: Tx, channel: str, at: float) -> None:
+def record_join(tx: Tx, channel: str, at: float) -> None:
     """What was said before is history. One joining is reported several times, at slightly different moments."""
     issue = issues.of_channel(tx, channel, at)
     is_new = at > issue.joined_at + (0 if issue.is_closed else SAME_JOINING_SECONDS)
     if is_new and at >= tx.get(Workspace, 1).horizon:
         tx.change(_reopen(tx, issue, at), joined_at=at, read_until=at)
-        outbox.say(tx, Notice.WELCOME, issue.id)
+        outbox.to_thread(tx, Notice.WELCOME, issue.id)
         look_again(tx, channel)
 
 
@@ -71,7 +71,7 @@ def _reopen(tx: Tx, issue: Issue, since: float) -> Issue:
     return tx.change(issue, is_closed=False, since=since)
 
 
-def left(tx: Tx, channel: str, at: float) -> None:
+def record_leave(tx: Tx, channel: str, at: float) -> None:
     """The app was removed, or the channel archived. A retry of that may arrive after the app has come back."""
     if (issue := tx.find(Issue, channel=channel)) and at >= issue.joined_at:
         close(tx, channel)
@@ -88,7 +88,7 @@ def close(tx: Tx, channel: str) -> None:
             tx.change(preview, state=PreviewState.CANCELLED, due_at=None)
 
 
-def deleted(tx: Tx, channel: str) -> None:
+def erase(tx: Tx, channel: str) -> None:
     close(tx, channel)
     if issue := tx.find(Issue, channel=channel):
         retention.erase_issue(tx, tx.change(issue, name="", topic="", purpose="", status=""))

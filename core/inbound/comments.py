@@ -99,5 +99,5 @@ def _edit(tx: Tx, issue: Issue, discussion: Discussion, old: Comment, message: M
         prompts.erase(tx, old)
     crossed_limit = (len(new.text) > limits.COMMENT_CHARS) != (len(old.text) > limits.COMMENT_CHARS)
     if crossed_limit or (new.kind, new.mentions) != (old.kind, old.mentions):
-        dispatch.edited(tx, issue, discussion, new, adds_all=new.mentions.typed_all and not old.mentions.broadcast)
+        dispatch.route_edit(tx, issue, discussion, new, adds_all=new.mentions.typed_all and not old.mentions.broadcast)
     return new

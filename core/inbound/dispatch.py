@@ -17,7 +17,7 @@ EVERYONE_ONCE_IN_SECONDS = 600
 REFUSED = {Rule.TOO_MANY: Notice.TOO_MANY_AGENTS, Rule.TOO_LONG: Notice.TOO_LONG}
 
 
-def pending(tx: Tx, issue: Issue, discussion: Discussion, *, signal: bool = True) -> None:
+def route_pending(tx: Tx, issue: Issue, discussion: Discussion, *, signal: bool = True) -> None:
     """In the order in which they were written, as far as their people, thread and channel are known."""
     for comment in tx.select(Comment, queries.PENDING, discussion_id=discussion.id):
         if issue.is_known and issue.is_closed:
@@ -34,7 +34,7 @@ def people_in(comment: Comment) -> list[str]:
     return [comment.member_id or "", *comment.mentions.people[: limits.PEOPLE_LOOKED_UP]]
 
 
-def edited(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, *, adds_all: bool) -> None:
+def route_edit(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, *, adds_all: bool) -> None:
     """Routes the new text on the thread as it stood. Only agents that are newly named are added."""
     if not comment.standing:
         return
@@ -60,7 +60,7 @@ def edited(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, *, ad
     for old in outdated:  # they make room, in case the new text names their agents
         tx.remove(old)
     if decision.rule in REFUSED:
-        outbox.whisper(tx, REFUSED[decision.rule], author.id, comment)
+        outbox.to_member(tx, REFUSED[decision.rule], author.id, comment)
     elif added := [each for each in given.values() if each.named]:
         if any(each.source in (Source.MENTION, Source.LEADER) for each in added):
             tx.change(discussion, is_muted=False)
@@ -105,7 +105,7 @@ def ticked(draft: Draft, trigger: Trigger) -> Trigger:
 def _act(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, author: Member) -> None:
     draft = tx.get(Draft, comment.draft_id) if comment.draft_id else None
     thread = None if comment.ts == discussion.ts else discussion
-    standing = issues.standing(tx, issue, thread, comment.position, draft.replied_to if draft else None)
+    standing = issues.thread_state(tx, issue, thread, comment.position, draft.replied_to if draft else None)
     if draft and draft.assignee_id:
         standing = replace(standing, assignee_id=draft.assignee_id)
     decision = _decide(tx, replace(comment, standing=standing), author)
@@ -119,7 +119,7 @@ def _act(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, author:
         tx.change(discussion, agent_turns=0, is_muted=discussion.is_muted and decision.rule != Rule.NAMED)
     triggers = triggers_for(tx, decision, comment, author)
     if decision.rule in REFUSED:
-        outbox.whisper(tx, REFUSED[decision.rule], author.id, comment)
+        outbox.to_member(tx, REFUSED[decision.rule], author.id, comment)
     elif draft and draft.assignee_id:
         _hold(tx, issue, discussion, comment, author, [replace(triggers[0], named=True)], is_assignment=True)
     elif draft:
@@ -128,7 +128,7 @@ def _act(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, author:
         _hold(tx, issue, discussion, comment, author, triggers)
     elif decision.rule == Rule.APP_MENTION or (issue.dm_with and decision.rule == Rule.NO_ASSIGNEE):
         notice = Notice.PICK_FOR_DM if issue.dm_with else Notice.PICK_AGENT
-        outbox.whisper(tx, notice, author.id, comment, comment=str(comment.id))
+        outbox.to_member(tx, notice, author.id, comment, comment=str(comment.id))
 
 
 def _decide(tx: Tx, comment: Comment, author: Member) -> Decision:
@@ -189,8 +189,8 @@ def _notify_everyone(tx: Tx, issue: Issue, comment: Comment, author: Member) -> 
         reason = "off" if author.is_full else "guest"
     elif _is_late(tx, comment.position):
         reason = "late"
-    elif outbox.not_said_within(tx, EVERYONE_ONCE_IN_SECONDS, f"everyone:{issue.id}"):
-        return outbox.say(tx, Notice.EVERYONE, issue.id, about=comment.id, name=author.name)
+    elif outbox.take_turn_to_say(tx, EVERYONE_ONCE_IN_SECONDS, f"everyone:{issue.id}"):
+        return outbox.to_thread(tx, Notice.EVERYONE, issue.id, about=comment.id, name=author.name)
     else:
         reason = "recent"
-    return outbox.whisper(tx, Notice.NOBODY_NOTIFIED, author.id, comment, reason=reason)
+    return outbox.to_member(tx, Notice.NOBODY_NOTIFIED, author.id, comment, reason=reason)

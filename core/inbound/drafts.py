@@ -6,7 +6,7 @@ from core import issues, outbox
 from core.domain import limits, routing
 from core.domain.mentions import Mentions
 from core.domain.notices import Notice, Refusal
-from core.domain.records import Comment, Discussion, Draft, Issue, LetterKind, Member, Position, Trigger, position_of
+from core.domain.records import Comment, Discussion, Draft, Issue, Member, OutboxKind, Position, Trigger, position_of
 from core.domain.states import CommentState, Rule, TriggerState
 from core.inbound import comments, dispatch
 from core.store import Tx
@@ -19,7 +19,7 @@ def foresee(tx: Tx, draft: Draft) -> tuple[Rule, list[Trigger]]:
     """The triggers that the draft would have if it were sent now, with its author's ticks."""
     issue, author = tx.get(Issue, draft.issue_id), tx.get(Member, draft.member_id)
     thread = tx.get(Discussion, draft.discussion_id) if draft.discussion_id else None
-    standing = issues.standing(tx, issue, thread, _END_OF_THREAD, draft.replied_to)
+    standing = issues.thread_state(tx, issue, thread, _END_OF_THREAD, draft.replied_to)
     decision = routing.route(draft.kind, draft.mentions, author, standing, tx.roster)
     triggers = dispatch.triggers_for(tx, decision, _comment(draft, draft.discussion_id or 0, None), author)
     return decision.rule, [dispatch.ticked(draft, trigger) for trigger in triggers]
@@ -64,7 +64,7 @@ def send(tx: Tx, member_id: str, draft_id: int) -> None:
         raise Refusal(Notice.NOT_IN_CHANNEL)
     if not draft.is_sent:
         tx.change(draft, is_sent=True, due_at=None)
-        outbox.post(tx, LetterKind.DRAFT, draft.issue_id, draft.discussion_id, about=draft.id, member_id=member_id)
+        outbox.post(tx, OutboxKind.DRAFT, draft.issue_id, draft.discussion_id, about=draft.id, member_id=member_id)
 
 
 def send_at_once(tx: Tx, draft: Draft) -> None:
@@ -81,14 +81,14 @@ def discard(tx: Tx, member_id: str, draft_id: int) -> bool:
     return not draft.is_sent
 
 
-def posted(tx: Tx, draft: Draft, ts: str) -> None:
+def route_posted(tx: Tx, draft: Draft, ts: str) -> None:
     """From here on it is the member's comment, and is routed like any other."""
     issue = tx.get(Issue, draft.issue_id)
     thread = tx.get(Discussion, draft.discussion_id) if draft.discussion_id else None
     discussion = thread or issues.discussion(tx, issue, ts, is_whole=True)
     comment = tx.find(Comment, issue_id=issue.id, ts=ts) or tx.add(_comment(draft, discussion.id, ts))
     tx.change(draft, comment_id=comment.id, markup="", text="", mentions=Mentions())
-    dispatch.pending(tx, issue, discussion)
+    dispatch.route_pending(tx, issue, discussion)
 
 
 def retract(tx: Tx, member_id: str, draft_id: int) -> None:
@@ -97,7 +97,7 @@ def retract(tx: Tx, member_id: str, draft_id: int) -> None:
     if comment.state == CommentState.DELETED:
         return
     comments.delete(tx, comment)
-    outbox.post(tx, LetterKind.ERASE, comment.issue_id, comment.discussion_id, about=comment.id, member_id=member_id)
+    outbox.post(tx, OutboxKind.ERASE, comment.issue_id, comment.discussion_id, about=comment.id, member_id=member_id)
 
 
 def _comment(draft: Draft, discussion_id: int, ts: str | None) -> Comment:

@@ -64,7 +64,7 @@ def take(tx: Tx, batch: Batch, *, live: bool, whole_threads: Iterable[str] = ())
         _route(tx, issue, discussion, is_alone=live)
 
 
-def unknowns(tx: Tx) -> Unknowns:
+def route_and_list_unknowns(tx: Tx) -> Unknowns:
     """Routes the pending comments that can be, and returns what the others wait for, and what prompts will need."""
     wanted = Unknowns()
     waiting = sorted(tx.select(Comment, queries.ALL_PENDING), key=lambda comment: (comment.issue_id, comment.position))
@@ -75,11 +75,11 @@ def unknowns(tx: Tx) -> Unknowns:
         wanted.threads.update([] if discussion.is_known else [(issue.channel, discussion.ts)])
     wanted.channels.update(issue.channel for issue in tx.all(Issue, is_known=False)[:CHANNELS_AT_ONCE])
     seated = [seat.member_id for each in tx.roster.colleagues for seat in each.seats if seat.member_id]
-    wanted.members.update(strangers(tx, [*seated, *(id for each in waiting for id in dispatch.people_in(each))]))
+    wanted.members.update(unknown_members(tx, [*seated, *(id for each in waiting for id in dispatch.people_in(each))]))
     return wanted
 
 
-def strangers(tx: Tx, member_ids: Iterable[str]) -> set[str]:
+def unknown_members(tx: Tx, member_ids: Iterable[str]) -> set[str]:
     return {id for id in set(member_ids) if not tx.find(Member, id=id)}
 
 
@@ -91,11 +91,11 @@ def _route(tx: Tx, issue: Issue, discussion: Discussion, *, signal: bool = True,
     """A comment that cannot be routed stays as context, so that those behind it get their turn."""
 
     def route() -> None:
-        dispatch.pending(tx, issue, discussion, signal=signal)
+        dispatch.route_pending(tx, issue, discussion, signal=signal)
 
     def route_only(comment: Comment) -> None:
         tx.change(comment, state=CommentState.PENDING)
-        dispatch.pending(tx, issue, tx.get(Discussion, discussion.id), signal=signal)
+        dispatch.route_pending(tx, issue, tx.get(Discussion, discussion.id), signal=signal)
 
     if _attempt(tx, route, f"The thread {discussion.ts} in {issue.channel} cannot be routed", is_alone=is_alone):
         return

@@ -2,7 +2,7 @@
 
 from core import outbox
 from core.domain.notices import Notice
-from core.domain.records import Comment, Discussion, LetterKind, Member, Run, Trigger
+from core.domain.records import Comment, Discussion, Member, OutboxKind, Run, Trigger
 from core.domain.states import ACTIVE, UNRELEASED, Cause, CommentKind, TriggerState
 from core.queueing import previews, runs
 from core.store import Tx, queries
@@ -10,10 +10,10 @@ from core.store import Tx, queries
 
 def obey(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
     if comment.kind == CommentKind.MUTE and thread:
-        outbox.say(tx, Notice.MUTED, comment.issue_id, thread.id, name=author.name)
+        outbox.to_thread(tx, Notice.MUTED, comment.issue_id, thread.id, name=author.name)
         tx.change(thread, is_muted=True)
     elif comment.kind == CommentKind.MUTE:
-        outbox.whisper(tx, Notice.MUTE_NEEDS_THREAD, author.id, comment)
+        outbox.to_member(tx, Notice.MUTE_NEEDS_THREAD, author.id, comment)
     elif comment.kind == CommentKind.STOP:
         _stop(tx, thread, comment, author)
     elif comment.kind == CommentKind.WHY:
@@ -31,9 +31,9 @@ def _stop(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -
     for run in reversed(stoppable):  # follow-ups first, so that nothing is put back into one that then stops
         runs.stop(tx, author.id, run.id, thread.id if thread else None)
     if active and not stoppable:
-        outbox.whisper(tx, Notice.MAY_NOT_STOP, author.id, comment, agent=tx.roster[active[0].agent_id].handle)
+        outbox.to_member(tx, Notice.MAY_NOT_STOP, author.id, comment, agent=tx.roster[active[0].agent_id].handle)
     elif not stoppable:
-        outbox.whisper(tx, Notice.PREVIEW_CANCELLED if unstarted else Notice.NOTHING_TO_STOP, author.id, comment)
+        outbox.to_member(tx, Notice.PREVIEW_CANCELLED if unstarted else Notice.NOTHING_TO_STOP, author.id, comment)
 
 
 def _explain(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
@@ -50,6 +50,6 @@ def _explain(tx: Tx, thread: Discussion | None, comment: Comment, author: Member
         roots = tx.select(Comment, queries.ROOTS_BEFORE, issue_id=comment.issue_id, ts=comment.ts, count=50)
         earlier = [root for root in roots if root.member_id == author.id] or roots
     if earlier:
-        outbox.show(tx, LetterKind.WHY, author.id, comment.issue_id, outbox.thread_of(comment), about=earlier[0].id)
+        outbox.show(tx, OutboxKind.WHY, author.id, comment.issue_id, outbox.thread_of(comment), about=earlier[0].id)
     else:
-        outbox.whisper(tx, Notice.NOTHING_TO_EXPLAIN, author.id, comment)
+        outbox.to_member(tx, Notice.NOTHING_TO_EXPLAIN, author.id, comment)

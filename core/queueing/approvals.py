@@ -2,7 +2,7 @@
 
 from core import outbox
 from core.domain.notices import Notice, Refusal
-from core.domain.records import Approval, Issue, LetterKind, Member, Run
+from core.domain.records import Approval, Issue, Member, OutboxKind, Run
 from core.domain.states import ApprovalState, Approvers, RunState
 from core.runtimes.protocol import ToolRequest, Verdict
 from core.store import Topic, Tx
@@ -29,7 +29,7 @@ def ask(tx: Tx, run: Run, request: ToolRequest) -> Verdict | None:
     _show(tx, run, approval)
     for member_id in approvers(tx, run) if tx.get(Issue, run.issue_id).is_private else ():
         if member_id not in run.requesters:  # they may not be able to see the thread
-            outbox.show(tx, LetterKind.APPROVAL, member_id, run.issue_id, None, about=approval.id)
+            outbox.show(tx, OutboxKind.APPROVAL, member_id, run.issue_id, None, about=approval.id)
     return None
 
 
@@ -80,4 +80,4 @@ def _close(tx: Tx, run: Run, approval: Approval, state: ApprovalState, member_id
 
 
 def _show(tx: Tx, run: Run, approval: Approval) -> None:
-    outbox.post(tx, LetterKind.APPROVAL, run.issue_id, run.discussions[-1], about=approval.id)
+    outbox.post(tx, OutboxKind.APPROVAL, run.issue_id, run.discussions[-1], about=approval.id)

@@ -21,7 +21,7 @@ def schedule(tx: Tx, fallback: Trigger) -> None:
         tx.change(fallback, state=TriggerState.SCHEDULED, due_at=tx.now + seconds)
 
 
-def heard(tx: Tx, agent_id: int, discussion_id: int) -> None:
+def cancel_as_answered(tx: Tx, agent_id: int, discussion_id: int) -> None:
     """The agent has spoken there. Even a fallback that has fired is cancelled, unless it has started."""
     states = (TriggerState.SCHEDULED, TriggerState.RELEASED)
     queue.withdraw(tx, tx.all(Trigger, discussion_id=discussion_id, watches=agent_id, state=states), Cause.ANSWERED)
@@ -47,7 +47,9 @@ def fire(tx: Tx, fallback: Trigger) -> None:
     queue.release(tx, tx.change(fallback, position=issues.next_position(tx, fallback.discussion_id)))
     agent, target = tx.roster[assignee.agent_id].handle, tx.roster[fallback.watches].handle
     doing = activity(tx, fallback)
-    return outbox.say(tx, Notice.FALLBACK, issue.id, fallback.discussion_id, agent=agent, target=target, doing=doing)
+    return outbox.to_thread(
+        tx, Notice.FALLBACK, issue.id, fallback.discussion_id, agent=agent, target=target, doing=doing
+    )
 
 
 def activity(tx: Tx, fallback: Trigger) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from core import issues, outbox
 from core.domain import access, limits, routing
 from core.domain.notices import Notice, Refusal
-from core.domain.records import Comment, Discussion, LetterKind, Member, Run, Trigger
+from core.domain.records import Comment, Discussion, Member, OutboxKind, Run, Trigger
 from core.domain.states import Cause, Source, TriggerState
 from core.queueing import queue
 from core.store import Tx, queries
@@ -57,7 +57,7 @@ def _hand_off(tx: Tx, run: Run, served: list[Trigger], answer: Comment) -> bool:
     picks = [pick for pick in routing.named(answer.mentions, tx.roster) if pick.target.agent_id != run.agent_id]
     if len(picks) > limits.AGENTS_PER_COMMENT:
         agent = tx.roster[run.agent_id].handle
-        outbox.say(tx, Notice.HAND_OFF_TOO_WIDE, run.issue_id, answer.discussion_id, agent=agent)
+        outbox.to_thread(tx, Notice.HAND_OFF_TOO_WIDE, run.issue_id, answer.discussion_id, agent=agent)
         return False
     chains = [(*each.delegated_by, each.team_id) if each.team_id else each.delegated_by for each in served]
     chain = next(filter(None, reversed(chains)), ())
@@ -92,7 +92,7 @@ def _admit(tx: Tx, trigger: Trigger) -> bool:
     if cause := queue.obstacle(tx, trigger):
         tx.add(replace(trigger, state=TriggerState.BLOCKED, cause=cause))
         called = tx.roster[trigger.team_id or agent.id].handle  # a refusal does not give away a team's leader
-        outbox.say(tx, Notice.HAND_OFF_BLOCKED, trigger.issue_id, discussion.id, agent=called, cause=cause)
+        outbox.to_thread(tx, Notice.HAND_OFF_BLOCKED, trigger.issue_id, discussion.id, agent=called, cause=cause)
         return False
     speakers = tx.members(tx.column(queries.SPEAKERS, discussion_id=discussion.id))
     if 0 < tx.settings.max_agent_turns <= discussion.agent_turns:
@@ -101,7 +101,7 @@ def _admit(tx: Tx, trigger: Trigger) -> bool:
         cause = Cause.BYSTANDER
     trigger = tx.add(replace(trigger, cause=cause))
     if cause:
-        outbox.post(tx, LetterKind.PAUSE, trigger.issue_id, discussion.id, about=trigger.id)
+        outbox.post(tx, OutboxKind.PAUSE, trigger.issue_id, discussion.id, about=trigger.id)
     else:
         tx.change(discussion, agent_turns=discussion.agent_turns + queue.makes_a_new_run(tx, trigger))
         queue.release(tx, trigger)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from core import outbox
 from core.domain.notices import Notice, Refusal
-from core.domain.records import Comment, Discussion, LetterKind, Member, Preview, Trigger
+from core.domain.records import Comment, Discussion, Member, OutboxKind, Preview, Trigger
 from core.domain.states import Cause, PreviewMode, PreviewState, TriggerState
 from core.queueing import fallbacks, queue
 from core.store import Tx
@@ -34,10 +34,10 @@ def hold(tx: Tx, proposed: Preview, triggers: list[Trigger]) -> list[Trigger]:
 
 def show(tx: Tx, preview: Preview) -> None:
     thread = preview.discussion_id if preview.in_thread else None
-    outbox.show(tx, LetterKind.PREVIEW, preview.member_id, preview.issue_id, thread, about=preview.id)
+    outbox.show(tx, OutboxKind.PREVIEW, preview.member_id, preview.issue_id, thread, about=preview.id)
 
 
-def shown(tx: Tx, preview: Preview) -> None:
+def start_countdown(tx: Tx, preview: Preview) -> None:
     """The countdown runs from here, so that a slow delivery does not use it up."""
     if preview.state == PreviewState.OPEN and preview.mode == PreviewMode.COUNTDOWN and not preview.starts_at:
         _set_deadline(tx, preview, starts_at=tx.now + tx.settings.preview_seconds)
@@ -109,7 +109,7 @@ def on_deadline(tx: Tx, preview: Preview) -> None:
             tx.change(trigger, state=TriggerState.EXPIRED)
     else:
         if tx.find(Trigger, preview_id=preview.id, state=TriggerState.HELD, watches=0):
-            outbox.show(tx, LetterKind.REMINDER, preview.member_id, preview.issue_id, None, about=preview.id)
+            outbox.show(tx, OutboxKind.REMINDER, preview.member_id, preview.issue_id, None, about=preview.id)
         _set_deadline(tx, tx.change(preview, reminded=True), starts_at=preview.starts_at)
 
 
@@ -121,7 +121,7 @@ def release(tx: Tx, triggers: Iterable[Trigger]) -> None:
         elif cause := queue.obstacle(tx, trigger) or _over_limit(tx, trigger):
             tx.change(trigger, state=TriggerState.BLOCKED, cause=cause)
             comment, agent = tx.get(Comment, trigger.comment_id), tx.roster[trigger.agent_id].handle
-            outbox.whisper(tx, Notice.WILL_NOT_START, trigger.acts_for[0], comment, agent=agent, cause=cause)
+            outbox.to_member(tx, Notice.WILL_NOT_START, trigger.acts_for[0], comment, agent=agent, cause=cause)
         else:
             queue.release(tx, trigger)
 
@@ -129,7 +129,7 @@ def release(tx: Tx, triggers: Iterable[Trigger]) -> None:
 def _needs_explaining(tx: Tx, preview: Preview, trigger: Trigger) -> bool:
     if trigger.state != TriggerState.BLOCKED:
         return False
-    return trigger.named or outbox.not_said_within(tx, outbox.DAY, f"blocked:{preview.issue_id}:{preview.member_id}")
+    return trigger.named or outbox.take_turn_to_say(tx, outbox.DAY, f"blocked:{preview.issue_id}:{preview.member_id}")
 
 
 def _join(tx: Tx, proposed: Preview, triggers: list[Trigger]) -> list[Trigger]:

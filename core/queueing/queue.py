@@ -100,6 +100,6 @@ def show_if_offline(tx: Tx, run: Run) -> None:
     runtime = tx.roster.runtimes.get(run.runtime)
     if runtime and not runtime.online:
         show_line(tx, run)
-        if runtime.owner and outbox.not_said_within(tx, math.inf, f"offline:{runtime.id}"):
+        if runtime.owner and outbox.take_turn_to_say(tx, math.inf, f"offline:{runtime.id}"):
             agent = tx.roster[run.agent_id].handle
-            outbox.write_to(tx, Notice.RUNTIME_OFFLINE, runtime.owner, runtime=runtime.id, agent=agent)
+            outbox.to_dm(tx, Notice.RUNTIME_OFFLINE, runtime.owner, runtime=runtime.id, agent=agent)

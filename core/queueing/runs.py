@@ -123,7 +123,9 @@ def _tell_other_discussions(tx: Tx, run: Run) -> None:
     """The status line stands in the newest alone."""
     agent = tx.roster[run.agent_id].handle
     for discussion_id in run.discussions[:-1]:
-        outbox.say(tx, Notice.ENDED_ELSEWHERE, run.issue_id, discussion_id, about=run.discussions[-1], agent=agent)
+        outbox.to_thread(
+            tx, Notice.ENDED_ELSEWHERE, run.issue_id, discussion_id, about=run.discussions[-1], agent=agent
+        )
 
 
 def _hand_over(tx: Tx, run: Run, triggers: list[Trigger]) -> Run:

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import sqlalchemy as sa
 
 from core.domain import access
-from core.domain.records import Approval, Colleague, Discussion, Issue, Member, Preview, Run, Runtime, Trigger
+from core.domain.records import AgentOrTeam, Approval, Discussion, Issue, Member, Preview, Run, RuntimeRecord, Trigger
 from core.domain.roster import Roster, search
 from core.domain.states import ACTIVE, ApprovalState, PreviewMode, PreviewState, RunState, TriggerState
 from core.queueing import approvals, runs
@@ -61,14 +61,14 @@ class Where:
 @dataclass(frozen=True)
 class Undecided:
     preview: Preview
-    ticked: list[Colleague]
+    ticked: list[AgentOrTeam]
     where: Where
 
 
 @dataclass(frozen=True)
 class Request:
     approval: Approval
-    agent: Colleague | None  # a runtime's owner also answers for agents that they may not see
+    agent: AgentOrTeam | None  # a runtime's owner also answers for agents that they may not see
     where: Where
 
 
@@ -88,9 +88,9 @@ class Overview:
     default_preview: PreviewMode
     waiting: Page[Undecided | Request]
     runs: Page[Work]
-    agents: Page[Colleague]
-    teams: Page[Colleague]
-    runtimes: Page[Runtime]
+    agents: Page[AgentOrTeam]
+    teams: Page[AgentOrTeam]
+    runtimes: Page[RuntimeRecord]
     workload: Counter[tuple[int, RunState]]
 
 

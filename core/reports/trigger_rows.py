@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from core import issues
 from core.domain import access
-from core.domain.records import Colleague, Issue, Member, Run, Trigger
+from core.domain.records import AgentOrTeam, Issue, Member, Run, Trigger
 from core.domain.states import LIVE, Cause, TriggerState
 from core.queueing import queue
 from core.store import Tx
@@ -19,21 +19,21 @@ class Outlook(Enum):
 
 
 @dataclass(frozen=True)
-class Line:
+class TriggerRow:
     trigger: Trigger
-    agent: Colleague
-    team: Colleague | None
+    agent: AgentOrTeam
+    team: AgentOrTeam | None
     outlook: Outlook
     run: Run | None
     merged: int  # how many other comments its run serves
-    watches: Colleague | None
+    watches: AgentOrTeam | None
     is_moot: bool  # a fallback whose agent is unticked
     fallback_seconds: float
-    out_of_reach: tuple[Colleague, ...]  # the team's agents that the reader may not run
+    out_of_reach: tuple[AgentOrTeam, ...]  # the team's agents that the reader may not run
     problem: str | None
 
 
-def lines(tx: Tx, reader: Member, triggers: list[Trigger]) -> list[Line]:
+def read(tx: Tx, reader: Member, triggers: list[Trigger]) -> list[TriggerRow]:
     """One for each agent, then one for the fallback. Of several triggers, the first live one stands for all."""
     shown: dict[int, Trigger] = {}
     for trigger in triggers:
@@ -42,10 +42,10 @@ def lines(tx: Tx, reader: Member, triggers: list[Trigger]) -> list[Line]:
             shown[key] = trigger
     unticked = {each.agent_id for each in shown.values() if not each.watches and each.state == TriggerState.UNTICKED}
     in_order = sorted(shown.values(), key=lambda each: bool(each.watches))
-    return [_line(tx, reader, each, is_moot=each.watches in unticked) for each in in_order]
+    return [_row(tx, reader, each, is_moot=each.watches in unticked) for each in in_order]
 
 
-def _line(tx: Tx, reader: Member, trigger: Trigger, is_moot: bool) -> Line:
+def _row(tx: Tx, reader: Member, trigger: Trigger, is_moot: bool) -> TriggerRow:
     roster, issue = tx.roster, tx.get(Issue, trigger.issue_id)
     agent, team, runtime = roster[trigger.agent_id], roster.get(trigger.team_id), roster.runtime_of(trigger.agent_id)
     run = tx.get(Run, trigger.run_id) if trigger.run_id else None
@@ -60,7 +60,7 @@ def _line(tx: Tx, reader: Member, trigger: Trigger, is_moot: bool) -> Line:
     may_know = trigger.state != TriggerState.BLOCKED
     if not may_know and trigger.cause != Cause.NO_ACCESS and not access.may_run(roster, reader, agent):
         trigger = replace(trigger, cause=None)  # someone who would be refused learns nothing more
-    return Line(
+    return TriggerRow(
         trigger=trigger,
         agent=agent,
         team=team,

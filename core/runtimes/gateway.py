@@ -11,7 +11,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 from pydantic import TypeAdapter, ValidationError
 
 from core.domain import limits
-from core.runtimes.protocol import CheckIn, Desk, DeskRefusal, DeskUnreachable, Result, RunFailure
+from core.runtimes.protocol import CheckIn, JobSource, JobSourceRefusal, JobSourceUnreachable, Result, RunFailure
 
 T = TypeVar("T")
 POLL_SECONDS = 10  # well under the idle timeout of a proxy
@@ -49,7 +49,7 @@ class _BadRequest(Exception):
         self.status = status
 
 
-def routes(desk: Desk, identify: Callable[[str], Awaitable[str | None]]) -> list[web.RouteDef]:
+def routes(desk: JobSource, identify: Callable[[str], Awaitable[str | None]]) -> list[web.RouteDef]:
     """Run the app with `handler_cancellation` or a short `shutdown_timeout`, or long polls will delay its stop."""
 
     async def name(_request: web.Request, runtime: str) -> web.Response:
@@ -88,11 +88,11 @@ def routes(desk: Desk, identify: Callable[[str], Awaitable[str | None]]) -> list
                 return await act(request, runtime)
             except _BadRequest as error:
                 return _error(error.status, str(error))
-            except DeskRefusal as error:
+            except JobSourceRefusal as error:
                 return _error(403, str(error))
             except RunFailure as error:
                 return _error(422, str(error))
-            except DeskUnreachable:
+            except JobSourceUnreachable:
                 return _error(503, "Beckon cannot reach its database just now.")
 
         return web.route(method, f"/runtime/{path}", handle)
@@ -112,7 +112,7 @@ def _error(status: int, cause: str) -> web.Response:
 
 def _admit(message: CheckIn | Finish | Download, runtime: str, numbers: Iterable[int]) -> None:
     if message.runtime != runtime:
-        raise DeskRefusal(f'This token belongs to the runtime "{runtime}", and cannot act as another.')
+        raise JobSourceRefusal(f'This token belongs to the runtime "{runtime}", and cannot act as another.')
     if not (len(message.worker) <= 64 and message.worker.isprintable() and message.worker):
         raise _BadRequest("The worker's id must have 1 to 64 printable characters.")
     if not all(0 <= number < 2**31 for number in numbers):

@@ -11,7 +11,16 @@ from dataclasses import replace
 from typing import TypeVar
 
 from core.domain.jobs import Attachment, Job, Progress, Usage
-from core.runtimes.protocol import Active, Answer, Desk, DeskRefusal, DeskUnreachable, Result, RunFailure, ToolRequest
+from core.runtimes.protocol import (
+    Active,
+    Answer,
+    JobSource,
+    JobSourceRefusal,
+    JobSourceUnreachable,
+    Result,
+    RunFailure,
+    ToolRequest,
+)
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -29,20 +38,20 @@ def log_fault(what: str, error: BaseException) -> None:
 async def once_reachable(request: Callable[[], Awaitable[T]]) -> T:
     pause = 0.05
     while True:
-        with suppress(DeskUnreachable):
+        with suppress(JobSourceUnreachable):
             return await request()
         await asyncio.sleep(pause)
         pause = min(pause * 2, 2)
 
 
 class HeldRun:
-    """A run that a worker holds, and its `Link`."""
+    """A run that a worker holds, and its `RunContext`."""
 
     work: asyncio.Task[Answer]
 
-    def __init__(self, job: Job, desk: Desk, worker: str, runtime: str, wake: Callable[[], None]) -> None:
+    def __init__(self, job: Job, desk: JobSource, worker: str, runtime: str, wake: Callable[[], None]) -> None:
         self.job, self.worker = job, worker
-        self._desk, self._runtime, self._wake = desk, runtime, wake
+        self._source, self._runtime, self._wake = desk, runtime, wake
         self.latest = self.reported = Progress()
         self._usage = Usage()
         self._steps: deque[str] = deque(maxlen=STEPS_PER_RUN)
@@ -74,9 +83,9 @@ class HeldRun:
     async def download(self, attachment: Attachment) -> bytes:
         try:
             return await once_reachable(
-                lambda: self._desk.download(self.worker, self._runtime, self.job.run_id, attachment.id)
+                lambda: self._source.download(self.worker, self._runtime, self.job.run_id, attachment.id)
             )
-        except DeskRefusal as refusal:
+        except JobSourceRefusal as refusal:
             raise RunFailure(str(refusal)) from None
 
     def decide(self, request_id: str, allowed: bool) -> None:

@@ -41,7 +41,7 @@ class RunFailure(Exception):
     """A run cannot go on. The message is shown in the thread: it says what happened and what to do, and no secret."""
 
 
-class Link(Protocol):
+class RunContext(Protocol):
     """A running job's way back to the people who asked for it."""
 
     def progress(self, progress: Progress) -> None:
@@ -66,7 +66,7 @@ class Runtime(Protocol):
     async def problem(self) -> str | None:
         """Why no run could start now, and the mend. Asked at every heartbeat, so it must be cheap."""
 
-    async def run(self, job: Job, link: Link) -> Answer:
+    async def run(self, job: Job, link: RunContext) -> Answer:
         """Raises RunFailure. Cancelling it stops the run, and leaves no process behind."""
 
     async def close(self) -> None: ...
@@ -106,18 +106,18 @@ class Orders:
     start: tuple[Job, ...] = ()  # the worker's runs that it did not list as active
     end: tuple[int, ...] = ()  # the runs it listed that were stopped, or are no longer its own
     verdicts: tuple[Verdict, ...] = ()
-    tick: str = ""  # for `Desk.changed`
+    tick: str = ""  # for `JobSource.changed`
 
 
-class DeskUnreachable(Exception):
+class JobSourceUnreachable(Exception):
     """The database or the bot cannot be reached just now. Trying again is safe."""
 
 
-class DeskRefusal(Exception):
+class JobSourceRefusal(Exception):
     """A wrong token, or someone else's run. Trying again will not help."""
 
 
-class Desk(Protocol):
+class JobSource(Protocol):
     """Where a worker gets its runs: the database in the bot's own process, the bot from another computer."""
 
     async def check_in(self, check_in: CheckIn) -> Orders: ...

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from yarl import URL
 
 from core.runtimes.gateway import POLL_SECONDS, Download, Finish, encode
-from core.runtimes.protocol import CheckIn, DeskRefusal, DeskUnreachable, Orders, Result, RunFailure
+from core.runtimes.protocol import CheckIn, JobSourceRefusal, JobSourceUnreachable, Orders, Result, RunFailure
 
 T = TypeVar("T")
 ORDERS, NAME, CHANGED = TypeAdapter(Orders), TypeAdapter(dict[str, str]), TypeAdapter(dict[str, bool])
@@ -22,13 +22,13 @@ POLL = aiohttp.ClientTimeout(connect=5, sock_read=POLL_SECONDS + 5)
 TRANSFER = aiohttp.ClientTimeout(total=3600, connect=5, sock_read=120)
 
 
-class RemoteDesk:
+class RemoteJobSource:
     def __init__(self, url: str, token: str, allow_http: bool = False) -> None:
         """Makes no connection. Raises DeskRefusal for an address or a token that cannot be used."""
         self._url = _address(url, allow_http)
         self._token = token.strip()
         if not (self._token and self._token.isascii() and self._token.isprintable()):
-            raise DeskRefusal("BECKON_RUNTIME_TOKEN is not a token. Get one with `beckon runtime token NAME`.")
+            raise JobSourceRefusal("BECKON_RUNTIME_TOKEN is not a token. Get one with `beckon runtime token NAME`.")
         self._session: aiohttp.ClientSession | None = None
 
     async def runtime_name(self) -> str:
@@ -73,9 +73,9 @@ class RemoteDesk:
             ) as response:
                 body = await response.read()
         except aiohttp.ClientConnectorError as error:
-            raise DeskUnreachable(f"{self._url} cannot be reached: {error}") from None
+            raise JobSourceUnreachable(f"{self._url} cannot be reached: {error}") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise DeskUnreachable(f"The connection to {self._url} broke ({type(error).__name__}).") from None
+            raise JobSourceUnreachable(f"The connection to {self._url} broke ({type(error).__name__}).") from None
         if response.status != 200:
             raise self._failure(response.status, body)
         return body
@@ -85,12 +85,20 @@ class RemoteDesk:
             cause = json.loads(body)["beckon_error"]
         except (ValueError, LookupError, TypeError):
             if 300 <= status < 400:
-                return DeskRefusal(f"{self._url} redirects, and the token is not sent on. Give the final address.")
+                return JobSourceRefusal(f"{self._url} redirects, and the token is not sent on. Give the final address.")
             if status == 413:
-                return DeskRefusal(f"A proxy at {self._url} found the request too large. Raise its limit.")
+                return JobSourceRefusal(f"A proxy at {self._url} found the request too large. Raise its limit.")
             # While the bot restarts, a proxy answers in its place, some with 404.
-            return DeskUnreachable(f"{self._url} answered HTTP {status}. Is Beckon running there, with BECKON_HTTP?")
-        return RunFailure(cause) if status == 422 else DeskUnreachable(cause) if status >= 500 else DeskRefusal(cause)
+            return JobSourceUnreachable(
+                f"{self._url} answered HTTP {status}. Is Beckon running there, with BECKON_HTTP?"
+            )
+        return (
+            RunFailure(cause)
+            if status == 422
+            else JobSourceUnreachable(cause)
+            if status >= 500
+            else JobSourceRefusal(cause)
+        )
 
     def _parse(self, shape: TypeAdapter[T], body: bytes) -> T:
         try:
@@ -98,8 +106,8 @@ class RemoteDesk:
         except ValidationError:
             raise self._not_beckon() from None
 
-    def _not_beckon(self) -> DeskUnreachable:
-        return DeskUnreachable(f"What answers at {self._url} is not Beckon, or is another version of it.")
+    def _not_beckon(self) -> JobSourceUnreachable:
+        return JobSourceUnreachable(f"What answers at {self._url} is not Beckon, or is another version of it.")
 
 
 def _address(text: str, allow_http: bool) -> URL:
@@ -108,9 +116,9 @@ def _address(text: str, allow_http: bool) -> URL:
     except ValueError:
         url = URL()
     if url.scheme not in ("http", "https") or not url.host or url.user or url.password:
-        raise DeskRefusal("The bot's address must look like https://beckon.example.com, with no user or password.")
+        raise JobSourceRefusal("The bot's address must look like https://beckon.example.com, with no user or password.")
     if url.scheme == "http" and not allow_http and not _is_loopback(url.host):
-        raise DeskRefusal(
+        raise JobSourceRefusal(
             f"Plain HTTP to {url.host} would expose the token and every prompt. "
             "Use https://, or --allow-http on a network that you trust."
         )

@@ -8,7 +8,16 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from core.runtimes.held_run import HeldRun, log_fault, once_reachable
-from core.runtimes.protocol import Answer, CheckIn, Desk, DeskRefusal, DeskUnreachable, Orders, Result, Runtime
+from core.runtimes.protocol import (
+    Answer,
+    CheckIn,
+    JobSource,
+    JobSourceRefusal,
+    JobSourceUnreachable,
+    Orders,
+    Result,
+    Runtime,
+)
 
 log = logging.getLogger(__name__)
 
@@ -17,8 +26,8 @@ FAREWELL_SECONDS = 5.0  # how long a stopping worker waits for a desk that does 
 
 
 class Worker:
-    def __init__(self, desk: Desk, name: str, runtime: Runtime) -> None:
-        self._desk, self._name, self._runtime = desk, name, runtime
+    def __init__(self, desk: JobSource, name: str, runtime: Runtime) -> None:
+        self._source, self._name, self._runtime = desk, name, runtime
         self._id = secrets.token_hex(8)
         self._runs: dict[HeldRun, asyncio.Task[None]] = {}  # each with the task that hands in its result
         self._conversations: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -74,7 +83,7 @@ class Worker:
         self._draining = True
         if self._lease:
             # Also waits out a check-in that is under way, and may still bring runs.
-            with suppress(TimeoutError, DeskRefusal):
+            with suppress(TimeoutError, JobSourceRefusal):
                 async with asyncio.timeout(FAREWELL_SECONDS):
                     await self._check_in(heartbeat=False)
         if self._runs:
@@ -85,14 +94,14 @@ class Worker:
 
     async def leave(self) -> None:
         """Gives up the lease, so that the runtime shows as offline at once. Call it after `drain`."""
-        with suppress(TimeoutError, DeskRefusal, DeskUnreachable):
+        with suppress(TimeoutError, JobSourceRefusal, JobSourceUnreachable):
             async with asyncio.timeout(FAREWELL_SECONDS), self._checking_in:
                 self._has_left = True
-                await self._desk.check_in(CheckIn(self._id, self._name, 0, is_leaving=True))
+                await self._source.check_in(CheckIn(self._id, self._name, 0, is_leaving=True))
 
     async def _watch(self, tick: str) -> None:
         try:
-            await self._desk.changed(tick)
+            await self._source.changed(tick)
         except Exception:
             # The next check-in meets the same trouble and deals with it.
             await asyncio.sleep(self._heartbeat_seconds / 4)
@@ -112,10 +121,10 @@ class Worker:
             active = tuple(run.active(heartbeat) for run in runs.values())
             max_runs = 0 if self._draining else self._runtime.max_runs
             try:
-                orders = await self._desk.check_in(CheckIn(worker, self._name, max_runs, active, problem))
-            except DeskRefusal:
+                orders = await self._source.check_in(CheckIn(worker, self._name, max_runs, active, problem))
+            except JobSourceRefusal:
                 raise
-            except DeskUnreachable as error:
+            except JobSourceUnreachable as error:
                 if self._reachable:
                     log.warning("Runtime %s cannot check in, and keeps trying: %s", self._name, error)
                 self._reachable = False
@@ -149,7 +158,7 @@ class Worker:
                 runs[verdict.run_id].decide(verdict.request_id, verdict.allowed)
         for job in orders.start:
             if job.run_id not in runs:
-                run = HeldRun(job, self._desk, self._id, self._name, self._wake.set)
+                run = HeldRun(job, self._source, self._id, self._name, self._wake.set)
                 run.work = asyncio.create_task(self._execute(run))
                 self._runs[run] = asyncio.create_task(self._hand_in(run))
 
@@ -184,14 +193,14 @@ class Worker:
         log.info("Run %d %s", result.run_id, "answered" if result.answer else "failed" if result.failure else "ended")
         while True:
             try:
-                await once_reachable(partial(self._desk.finish, run.worker, self._name, result))
+                await once_reachable(partial(self._source.finish, run.worker, self._name, result))
                 break
             except Exception as error:
                 log_fault(f"The result of run {result.run_id} was not accepted", error)
                 # If the run were just dropped, the desk would hand it out again and its work would be done twice.
                 failure = f"The run's result could not be stored ({type(error).__name__}). Try again."
                 if result.failure == failure:
-                    if isinstance(error, DeskRefusal):
+                    if isinstance(error, JobSourceRefusal):
                         break
                     await asyncio.sleep(self._heartbeat_seconds)
                 result = Result(result.run_id, failure=failure, usage=result.usage)

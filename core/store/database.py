@@ -14,7 +14,7 @@ POOL_SIZE = 8
 BUSY_MILLISECONDS = 5000  # the driver's default
 MIGRATION_LOCK = 0xBEC0
 CONFLICTS = ("23505", "40P01")  # another replica inserted the same row, or took the same locks in another order
-MENDABLE = ("42501", "42P01", "42703")  # a right, a table or a column is missing, as during a restore or an upgrade
+FIXABLE = ("42501", "42P01", "42703")  # a right, a table or a column is missing, as during a restore or an upgrade
 # A replica that freezes inside a transaction must not keep an issue locked, and a dead server must be noticed.
 POSTGRES = {
     "connect_timeout": 5,
@@ -129,7 +129,7 @@ def may_pass(error: Exception) -> bool:
     if not isinstance(error, sa.exc.DBAPIError):
         return False
     is_ours = isinstance(error, sa.exc.IntegrityError | sa.exc.ProgrammingError | sa.exc.DataError)
-    return not is_ours or getattr(error.orig, "sqlstate", None) in CONFLICTS + MENDABLE
+    return not is_ours or getattr(error.orig, "sqlstate", None) in CONFLICTS + FIXABLE
 
 
 def describe(engine: sa.Engine) -> str:

@@ -84,10 +84,10 @@ def _index(name: str, *columns: str, unique: bool = False, where: str | None = N
 
 workspace = _table(records.Workspace, "workspace")
 members = _table(records.Member, "members")
-colleagues = _table(records.Colleague, "colleagues", _index("one_colleague_per_handle", "folded", unique=True))
-changes = _table(records.Change, "changes", _index("changes_of_colleague", "colleague_id"))
-runtimes = _table(records.Runtime, "runtimes")
-workers = _table(records.Worker, "workers")
+colleagues = _table(records.AgentOrTeam, "colleagues", _index("one_colleague_per_handle", "folded", unique=True))
+changes = _table(records.AccessChange, "changes", _index("changes_of_colleague", "colleague_id"))
+runtimes = _table(records.RuntimeRecord, "runtimes")
+workers = _table(records.WorkerLease, "workers")
 issues = _table(records.Issue, "issues", _index("one_issue_per_channel", "channel", unique=True))
 discussions = _table(
     records.Discussion, "discussions", _index("one_discussion_per_thread", "issue_id", "ts", unique=True)
@@ -131,6 +131,9 @@ approvals = _table(
 )
 handed_files = _table(records.HandedFile, "handed_files")
 outbox = _table(
-    records.Letter, "outbox", _index("one_letter_per_key", "key", unique=True), _index("letters_in_order", "lane", "id")
+    records.OutboxEntry,
+    "outbox",
+    _index("one_letter_per_key", "key", unique=True),
+    _index("letters_in_order", "lane", "id"),
 )
-told = _table(records.Told, "told")
+told = _table(records.Throttle, "told")

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from core.config import WorkspaceConfig
 from core.domain.notices import Notice, Refusal
-from core.domain.records import Colleague, Issue, Member, Runtime, Workspace
+from core.domain.records import AgentOrTeam, Issue, Member, RuntimeRecord, Workspace
 from core.domain.roster import Roster
 from core.store import prepared
 from core.store.prepared import Statement
@@ -123,10 +123,10 @@ class Tx:
             [version] = self.column(_ROSTER_VERSION)
             self._roster = self._rosters.get(version)
             if not self._roster:
-                colleagues = self.all(Colleague)
+                colleagues = self.all(AgentOrTeam)
                 owners = self.all(Member, id=tuple({each.owner for each in colleagues if each.owner}))
                 self._rosters.clear()
-                self._roster = self._rosters[version] = Roster(colleagues, self.all(Runtime), owners)
+                self._roster = self._rosters[version] = Roster(colleagues, self.all(RuntimeRecord), owners)
         return self._roster
 
     def roster_changed(self) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 from aiohttp import web
 
-from bot.fake_slack import Sandbox
+from bot.fake_slack import FakeSlack
 from tests.support.model_server import ScriptedModel
 
 BECKON = [str(Path(sys.executable).with_name("beckon")), "run"]
@@ -38,7 +38,7 @@ class Stage:
     def __init__(
         self, command=BECKON, *, preview="countdown", seconds=3600, agents=3, database=None, replicas=1, prepare=None
     ):
-        self.sandbox = Sandbox(log_calls=False)
+        self.sandbox = FakeSlack(log_calls=False)
         self.model = ScriptedModel()
         self.calls = Counter()
         self.ack_seconds = []

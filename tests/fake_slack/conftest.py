@@ -8,7 +8,7 @@ from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.web.async_client import AsyncWebClient
 
-from bot.fake_slack import Sandbox
+from bot.fake_slack import FakeSlack
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def wall():
 
 @pytest.fixture
 async def slack(wall):
-    async with Sandbox(lambda: wall.now) as sandbox:
+    async with FakeSlack(lambda: wall.now) as sandbox:
         sandbox.workspace.add_user("UADA", "Ada Park")
         sandbox.workspace.add_user("UBEN", "Ben")
         sandbox.workspace.add_channel("C1", "general")

@@ -3,7 +3,7 @@ import pytest
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
-from bot.fake_slack import Sandbox
+from bot.fake_slack import FakeSlack
 from tests.fake_slack.shorthand import refused
 
 
@@ -53,7 +53,7 @@ async def test_strict_history_gives_fifteen_messages_once_a_minute(slack, client
 
 async def test_the_same_seed_gives_the_same_faults():
     async def statuses(seed):
-        async with Sandbox(seed=seed) as slack:
+        async with FakeSlack(seed=seed) as slack:
             slack.faults.chances.rate_limit = slack.faults.chances.server_error = 0.3
             client, seen = AsyncWebClient(slack.bot_token, base_url=slack.api_url, retry_handlers=[]), []
             for _ in range(30):

@@ -9,7 +9,7 @@ from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.web.async_client import AsyncWebClient
 
-from bot.fake_slack import Sandbox, page
+from bot.fake_slack import FakeSlack, page
 from tests.support import browser as chromium
 
 browser, open_page = chromium.browser, chromium.open_page
@@ -59,7 +59,7 @@ async def sandbox(laptop):
     async def turn(on):
         laptop.on = on
 
-    sandbox = Sandbox()
+    sandbox = FakeSlack()
     sandbox.workspace.add_user("U1", "Ada")
     sandbox.workspace.add_user("U2", "Ben")
     sandbox.workspace.add_channel("C1", "shop")

@@ -3,12 +3,12 @@ import json
 import aiohttp
 import pytest
 
-from bot.fake_slack import Sandbox, page, page_markdown
+from bot.fake_slack import FakeSlack, page, page_markdown
 
 
 @pytest.fixture
 async def sandbox():
-    sandbox = Sandbox()
+    sandbox = FakeSlack()
     sandbox.workspace.add_user("U1", "Ada")
     sandbox.workspace.add_user("U2", "Ben")
     sandbox.workspace.add_channel("C1", "shop")

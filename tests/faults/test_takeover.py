@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from bot.fake_slack import Sandbox
+from bot.fake_slack import FakeSlack
 from tests.faults.replicas import Replicas, configure, until
 from tests.support.model_server import ScriptedModel
 from tests.support.screens import text_of
@@ -12,7 +12,7 @@ from tests.support.screens import text_of
 
 @pytest.mark.timeout(400)
 async def test_the_others_carry_on_when_the_delivering_replica_is_killed(postgres, tmp_path):
-    async with Sandbox() as sandbox, ScriptedModel(lambda call: "Done.") as model:
+    async with FakeSlack() as sandbox, ScriptedModel(lambda call: "Done.") as model:
         sandbox.workspace.add_user("UADA", "Ada")
         sandbox.workspace.add_channel("CSHOP", "shop")
         ada = sandbox.person("UADA")

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from bot.fake_slack import Sandbox
+from bot.fake_slack import FakeSlack
 from bot.fake_slack.faults import Chances
 from tests.faults import agents, checker, databases
 from tests.faults.people import ACCESS, OWNER, People
@@ -71,7 +71,7 @@ class Outcome:
 async def run(plan, folder):
     """`folder` gets the configuration, the logs and the SQLite file."""
     with databases.database(plan.database, folder) as database:
-        async with Sandbox(seed=plan.seed) as sandbox, ScriptedModel() as model:
+        async with FakeSlack(seed=plan.seed) as sandbox, ScriptedModel() as model:
             configure(folder, model, WORKSPACE, {name: {"owner": OWNER, "access": to} for name, to in ACCESS.items()})
             with Replicas(database.replicas, folder, sandbox, database.url, plan.command) as replicas:
                 return await _Trial(plan, database, sandbox, model, replicas).run()

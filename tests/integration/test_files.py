@@ -3,7 +3,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from core.domain import limits
-from core.runtimes.protocol import DeskRefusal, RunFailure
+from core.runtimes.protocol import JobSourceRefusal, RunFailure
 from tests.support.laptop import Laptop
 
 
@@ -32,7 +32,7 @@ async def test_a_file_belongs_to_its_own_comment_only(channel, laptop):
     await laptop.answer()
     await laptop.take(thread, "and now?")
     assert laptop.job.attachments == ()
-    with pytest.raises(DeskRefusal):
+    with pytest.raises(JobSourceRefusal):
         await laptop.download(attachment)
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from core.domain.jobs import Usage
-from core.domain.records import Colleague, Run
+from core.domain.records import AgentOrTeam, Run
 from core.queueing import approvals
 from core.runtimes.protocol import ToolRequest
 from core.store import tables
@@ -135,7 +135,7 @@ async def test_the_preview_mode_is_set_there(company, channel, ada):
 
 async def test_500_agents_and_10_000_runs_are_paged_and_searched(company, channel, ada):
     def crowd(tx):
-        agent, run = tx.find(Colleague, handle="coder"), tx.find(Run)
+        agent, run = tx.find(AgentOrTeam, handle="coder"), tx.find(Run)
         handles = [f"agent{number:03}" for number in range(500)]
         agents = [replace(agent, handle=each, folded=each, name="&" * 80, description="<" * 300) for each in handles]
         for table, records in ((tables.colleagues, agents), (tables.runs, [run] * 10_000)):

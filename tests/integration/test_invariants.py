@@ -13,7 +13,7 @@ from core.admin import roster_sync
 from core.config import Config
 from core.domain import mentions
 from core.domain.notices import Refusal
-from core.domain.records import Colleague, Comment, Issue, Member, Preview, Run, Trigger, position_of
+from core.domain.records import AgentOrTeam, Comment, Issue, Member, Preview, Run, Trigger, position_of
 from core.domain.states import ACTIVE, Cause, Merge, PreviewState, RunState, TriggerState
 from core.execution import answers, claims
 from core.inbound import intake, members
@@ -78,7 +78,7 @@ class Workplace(RuleBasedStateMachine):
         def take(tx):
             intake.take(tx, intake.Batch("C1", [message]), live=True, whole_threads=[message.thread_ts])
             for preview in tx.all(Preview, state=PreviewState.OPEN):
-                previews.shown(tx, preview)
+                previews.start_countdown(tx, preview)
 
         self.do(take)
 
@@ -147,7 +147,7 @@ class Workplace(RuleBasedStateMachine):
     @rule(choice=choices)
     def lock_an_agent_that_has_work_waiting(self, choice):
         for run in pick(self.stored(Run, state=RunState.WAITING), choice):
-            self.change_access(self.store.call(Tx.get, Colleague, run.agent_id).handle, "owner")
+            self.change_access(self.store.call(Tx.get, AgentOrTeam, run.agent_id).handle, "owner")
 
     @rule()
     def work(self):

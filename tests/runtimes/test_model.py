@@ -18,7 +18,7 @@ from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ScriptedMode
 KEY = "sk-test-0123456789"
 
 
-class Link:
+class RunContext:
     def __init__(self, files):
         self.files = files
         self.words = asyncio.Queue()
@@ -41,7 +41,7 @@ class Link:
 
 
 def start(runtime, files=None):
-    link = Link(files or {})
+    link = RunContext(files or {})
     attachments = tuple(Attachment(name, name, kind, 1) for name, (kind, _) in link.files.items())
     job = Job(1, "reviewer", "c", 0, "Be brief.", (Passage("Is this safe?"),), attachments)
     return asyncio.create_task(runtime.run(job, link)), link

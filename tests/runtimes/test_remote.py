@@ -10,14 +10,14 @@ from aiohttp.test_utils import TestServer
 
 from core.domain import limits
 from core.runtimes import gateway
-from core.runtimes.protocol import Answer, CheckIn, DeskRefusal, DeskUnreachable, File, Result
-from core.runtimes.remote import RemoteDesk
-from tests.support.memory_desk import MemoryDesk
+from core.runtimes.protocol import Answer, CheckIn, File, JobSourceRefusal, JobSourceUnreachable, Result
+from core.runtimes.remote import RemoteJobSource
+from tests.support.memory_job_source import MemoryJobSource
 
 
 @pytest.fixture
 def desk():
-    return MemoryDesk()
+    return MemoryJobSource()
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ async def connect():
         app = web.Application()
         app.add_routes(routes)
         url = str((await stack.enter_async_context(TestServer(app))).make_url("/"))
-        remote = RemoteDesk(url, token)
+        remote = RemoteJobSource(url, token)
         stack.push_async_callback(remote.close)
         return remote, url
 
@@ -56,7 +56,7 @@ async def test_a_token_names_its_runtime(connect, routes):
 async def test_a_wrong_token_is_refused_everywhere(connect, routes, desk):
     remote, _ = await connect(routes, "wrong")
     for request in [remote.runtime_name(), remote.changed(""), *requests(remote, "laptop")]:
-        with pytest.raises(DeskRefusal, match="beckon runtime token"):
+        with pytest.raises(JobSourceRefusal, match="beckon runtime token"):
             await request
     assert not desk.check_ins and not desk.results
 
@@ -64,7 +64,7 @@ async def test_a_wrong_token_is_refused_everywhere(connect, routes, desk):
 async def test_a_token_cannot_act_as_another_runtime(connect, routes, desk):
     remote, _ = await connect(routes)
     for request in requests(remote, "server"):
-        with pytest.raises(DeskRefusal, match='belongs to the runtime "laptop"'):
+        with pytest.raises(JobSourceRefusal, match='belongs to the runtime "laptop"'):
             await request
     assert not desk.check_ins and not desk.results
 
@@ -81,7 +81,7 @@ async def test_a_run_can_hand_back_ten_files_of_the_largest_size(connect, routes
 @pytest.mark.parametrize(("count", "size", "cause"), [(11, 1, "10 files"), (1, limits.FILE_BYTES + 1, "20 MiB")])
 async def test_more_or_larger_files_are_refused(connect, routes, desk, count, size, cause):
     remote, _ = await connect(routes)
-    with pytest.raises(DeskRefusal, match=cause):
+    with pytest.raises(JobSourceRefusal, match=cause):
         await remote.finish("w", "laptop", Result(1, Answer("Done", (File("a", bytes(size)),) * count)))
     assert not desk.results
 
@@ -142,7 +142,7 @@ async def test_a_redirect_is_not_followed(connect):
         raise web.HTTPTemporaryRedirect("/elsewhere")
 
     remote, _ = await connect([web.get("/{path:.*}", redirect)])
-    with pytest.raises(DeskRefusal, match="redirects"):
+    with pytest.raises(JobSourceRefusal, match="redirects"):
         await remote.runtime_name()
     assert paths == ["/runtime/name"]
 
@@ -153,17 +153,17 @@ async def test_a_proxy_that_answers_for_the_bot_is_only_a_break(connect, status)
         return web.Response(status=status, text="<html>Back soon</html>")
 
     remote, _ = await connect([web.post("/{path:.*}", page)])
-    with pytest.raises(DeskUnreachable):
+    with pytest.raises(JobSourceUnreachable):
         await remote.check_in(CheckIn("w", "laptop", 1))
-    with pytest.raises(DeskUnreachable):
+    with pytest.raises(JobSourceUnreachable):
         await remote.finish("w", "laptop", Result(1))
 
 
 async def test_a_bot_that_is_down_is_unreachable():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        remote = RemoteDesk(f"http://127.0.0.1:{deaf.getsockname()[1]}", "right")
-        with pytest.raises(DeskUnreachable, match="cannot be reached"):
+        remote = RemoteJobSource(f"http://127.0.0.1:{deaf.getsockname()[1]}", "right")
+        with pytest.raises(JobSourceUnreachable, match="cannot be reached"):
             await remote.runtime_name()
         await remote.close()
 
@@ -171,12 +171,12 @@ async def test_a_bot_that_is_down_is_unreachable():
 # Making a RemoteDesk connects to nothing, and these tests make no request.
 @pytest.mark.parametrize("url", ["http://bot.example", "HTTP://192.0.2.1:8080", "http://localhost.example"])
 def test_plain_http_beyond_loopback_needs_to_be_asked_for(url):
-    with pytest.raises(DeskRefusal, match="Plain HTTP"):
-        RemoteDesk(url, "right")
-    RemoteDesk(url, "right", allow_http=True)
+    with pytest.raises(JobSourceRefusal, match="Plain HTTP"):
+        RemoteJobSource(url, "right")
+    RemoteJobSource(url, "right", allow_http=True)
 
 
 @pytest.mark.parametrize("url", ["bot.example", "ftp://bot.example", "https://", "https://a:b@bot.example", "http://["])
 def test_what_is_not_an_address_is_refused(url):
-    with pytest.raises(DeskRefusal, match="must look like"):
-        RemoteDesk(url, "right")
+    with pytest.raises(JobSourceRefusal, match="must look like"):
+        RemoteJobSource(url, "right")

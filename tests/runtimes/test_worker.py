@@ -11,15 +11,15 @@ from aiohttp.test_utils import TestServer
 
 from core.domain.jobs import Attachment, PlanItem, Progress, Usage
 from core.runtimes.gateway import routes
-from core.runtimes.protocol import Answer, DeskRefusal, DeskUnreachable, File, Result, RunFailure, Verdict
-from core.runtimes.remote import RemoteDesk
+from core.runtimes.protocol import Answer, File, JobSourceRefusal, JobSourceUnreachable, Result, RunFailure, Verdict
+from core.runtimes.remote import RemoteJobSource
 from core.runtimes.worker import Worker
-from tests.support.memory_desk import HandRuntime, MemoryDesk
+from tests.support.memory_job_source import HandRuntime, MemoryJobSource
 
 
 @pytest.fixture
 def desk():
-    return MemoryDesk()
+    return MemoryJobSource()
 
 
 @pytest.fixture(params=["local", "remote"])
@@ -37,7 +37,7 @@ async def shop(request, desk):
             app = web.Application()
             app.add_routes(routes(desk, identify))
             server = await stack.enter_async_context(TestServer(app))
-            seen = RemoteDesk(str(server.make_url("")), "token")
+            seen = RemoteJobSource(str(server.make_url("")), "token")
             stack.push_async_callback(seen.close)
         runtime = HandRuntime()
         worker = Worker(seen, "laptop", runtime)
@@ -134,7 +134,7 @@ async def test_only_the_latest_progress_is_sent_and_only_once(shop, desk):
 
 async def test_a_short_break_fails_no_run(shop, desk):
     first, second = await shop.start(1), await shop.start(2)
-    desk.files["F1"], desk.fault = b"notes", DeskUnreachable("down")
+    desk.files["F1"], desk.fault = b"notes", JobSourceUnreachable("down")
     download = asyncio.create_task(second.link.download(Attachment("F1", "notes.txt", "text/plain", 5)))
     first.outcome.set_result(Answer("One"))
     desk.announce()
@@ -154,7 +154,7 @@ async def test_a_file_that_cannot_be_had_says_why(shop):
 async def test_a_lost_lease_ends_the_runs_and_the_worker_returns_under_a_new_id(shop, desk):
     desk.lease_seconds = 1
     run = await shop.start(1)
-    desk.fault = DeskUnreachable("down")
+    desk.fault = JobSourceUnreachable("down")
     await run.ending.wait()
     desk.fault, desk.lease_seconds = None, 60
     assert await desk.result(1) == Result(1)
@@ -164,9 +164,9 @@ async def test_a_lost_lease_ends_the_runs_and_the_worker_returns_under_a_new_id(
 
 async def test_a_refused_worker_ends_its_runs_and_stops(shop, desk):
     run = await shop.start(1)
-    desk.fault = DeskRefusal("The token was replaced.")
+    desk.fault = JobSourceRefusal("The token was replaced.")
     desk.announce()
-    with pytest.raises(DeskRefusal, match="was replaced"):
+    with pytest.raises(JobSourceRefusal, match="was replaced"):
         await shop.serving
     assert run.gone
 

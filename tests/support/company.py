@@ -9,7 +9,7 @@ import time
 from contextlib import AsyncExitStack
 
 from bot.app import Beckon
-from bot.fake_slack import Sandbox
+from bot.fake_slack import FakeSlack
 from bot.settings import Settings
 from core.config import Config
 from core.domain.records import Comment, Issue, Run
@@ -50,7 +50,7 @@ class Company:
 
     def __init__(self, database_url):
         self.clock = Clock()
-        self.sandbox = Sandbox(self.clock)
+        self.sandbox = FakeSlack(self.clock)
         self.model = ScriptedModel()
         self.config = copy.deepcopy(CONFIG)
         self.environ = {"BECKON_DATABASE_URL": database_url}

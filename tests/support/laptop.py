@@ -2,7 +2,7 @@
 
 from core.config import WorkspaceConfig
 from core.domain.jobs import Progress
-from core.domain.records import Worker
+from core.domain.records import WorkerLease
 from core.execution import claims
 from core.runtimes.protocol import Active, Answer, CheckIn, File, Result, ToolRequest
 from core.store import Store
@@ -54,7 +54,7 @@ class Laptop:
 
 async def crash(company):
     """Restarts the bot. On PostgreSQL its old workers would be missed only when their leases ran out."""
-    workers = company.stored(Worker, runtime="local")
+    workers = company.stored(WorkerLease, runtime="local")
     await company.stop()
     await company.until(lambda: not company.running())
     store = Store(company.environ["BECKON_DATABASE_URL"], WorkspaceConfig(), company.clock)

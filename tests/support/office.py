@@ -2,7 +2,7 @@
 
 from contextlib import AsyncExitStack
 
-from bot.fake_slack import Sandbox
+from bot.fake_slack import FakeSlack
 from bot.fake_slack.records import Refused
 from tests.support.company import ADA, Channel, Thread
 from tests.support.contract import check_calls
@@ -20,7 +20,7 @@ def agent(handle, runtime):
 
 class Office:
     def __init__(self, folder, database_url=None, environ=None, program=BECKON):
-        self.sandbox, self.model = Sandbox(), ScriptedModel()
+        self.sandbox, self.model = FakeSlack(), ScriptedModel()
         self.computer = Computer(folder / "bot", environ, program)
         self.address = f"127.0.0.1:{free_port()}"
         self._database = {"BECKON_DATABASE_URL": database_url} if database_url else {}

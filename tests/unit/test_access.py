@@ -3,16 +3,16 @@ from dataclasses import replace
 import pytest
 
 from core.domain import access
-from core.domain.records import Colleague, Member, Runtime, Target
+from core.domain.records import AgentOrTeam, Member, RuntimeRecord, Target
 from core.domain.roster import Roster
 from core.domain.states import Approvers, Cause
 
 OWNER, COLLEAGUE = Member(id="UOWNER", name="Owner"), Member(id="UCOLLEAGUE", name="Colleague")
 ADMIN, GUEST = Member(id="UADMIN", name="Admin", is_admin=True), Member(id="UGUEST", name="Guest", is_full=False)
 EVERYONE = [OWNER, COLLEAGUE, ADMIN, GUEST]
-AGENT = Colleague(id=1, handle="coder", name="Coder", owner=OWNER.id, runtime="box")
-TEAM = Colleague(id=2, handle="team", name="Team", owner=COLLEAGUE.id, access="workspace", leader_id=1)
-RUNTIME = Runtime(id="box", kind="acp", owner=OWNER.id, access="owner", approvals=Approvers.OWNER, online=True)
+AGENT = AgentOrTeam(id=1, handle="coder", name="Coder", owner=OWNER.id, runtime="box")
+TEAM = AgentOrTeam(id=2, handle="team", name="Team", owner=COLLEAGUE.id, access="workspace", leader_id=1)
+RUNTIME = RuntimeRecord(id="box", kind="acp", owner=OWNER.id, access="owner", approvals=Approvers.OWNER, online=True)
 
 
 @pytest.mark.parametrize(

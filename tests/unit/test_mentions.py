@@ -8,14 +8,14 @@ from bot import markup
 from bot.fake_slack import composer
 from bot.fake_slack.workspace import Workspace
 from core.domain import handles, markdown, mentions, routing
-from core.domain.records import Colleague
+from core.domain.records import AgentOrTeam
 from core.domain.roster import Roster
 from core.domain.states import CommentKind
 
 APP = "U0BECKON"
 HANDLES = ["reviewer", "coder", "inceleyici", "ışık", "审查员", "straße", "qa_bot", "équipe"]
 ROSTER = Roster(
-    Colleague(id=id, handle=handle, folded=handles.fold(handle), name=handle, linked_group=f"S{id}")
+    AgentOrTeam(id=id, handle=handle, folded=handles.fold(handle), name=handle, linked_group=f"S{id}")
     for id, handle in enumerate(HANDLES, 1)
 )
 

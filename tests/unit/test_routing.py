@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bot import markup
 from core.domain import limits, mentions
-from core.domain.records import Colleague, Member, Runtime, Standing, Target
+from core.domain.records import AgentOrTeam, Member, RuntimeRecord, Target, ThreadState
 from core.domain.roster import Roster
 from core.domain.routing import route
 from core.domain.states import Rule, Source
@@ -18,15 +18,15 @@ REVIEWER, CODER, PLANNER, PRIVATE, TEAM = 1, 2, 3, 4, 99
 
 def agent(id, handle):
     access = "owner" if id == PRIVATE else "workspace"
-    return Colleague(id=id, handle=handle, folded=handle, name=handle, access=access, runtime="local", from_file=True)
+    return AgentOrTeam(id=id, handle=handle, folded=handle, name=handle, access=access, runtime="local", from_file=True)
 
 
 ROSTER = Roster(
     [*(agent(*each) for each in enumerate(AGENTS, 1)), replace(agent(TEAM, "delivery"), leader_id=PLANNER)],
-    [Runtime(id="local", kind="model", owner=None, access="workspace", approvals="owner", online=True)],
+    [RuntimeRecord(id="local", kind="model", owner=None, access="workspace", approvals="owner", online=True)],
 )
-TOP = Standing(top_level=True, assignee_id=CODER)
-THREAD = Standing(top_level=False, assignee_id=CODER, has_fallback=True)
+TOP = ThreadState(top_level=True, assignee_id=CODER)
+THREAD = ThreadState(top_level=False, assignee_id=CODER, has_fallback=True)
 JOINED = replace(THREAD, last_active=Target(PLANNER))
 ANSWERED = replace(JOINED, replied_to=Target(REVIEWER))
 MUTED = replace(ANSWERED, muted=True)
@@ -94,7 +94,7 @@ def test_a_near_miss_of_a_handle_that_the_author_may_run_is_offered(text, expect
 
 
 def test_the_apps_mention_with_nobody_to_ask_offers_a_near_miss_first_and_no_private_agent():
-    offers = offered(decide("<@UAPP> @reviewr", Standing(top_level=True)))
+    offers = offered(decide("<@UAPP> @reviewr", ThreadState(top_level=True)))
     assert (offers[0], len(offers)) == (REVIEWER, limits.AGENTS_PER_COMMENT)
     assert PRIVATE not in offers
 
@@ -119,8 +119,8 @@ PEOPLE = ["<@UADA>", "<!here>", "@all", "<!subteam^SOTHER>"]
 NOISE = ["hello", "@reviewr", "`@coder`", "ada@planner.com", "<@UAPP>", "!note"]
 targets = st.none() | st.builds(Target, st.integers(1, 4))
 assignees = st.sampled_from([None, REVIEWER, PRIVATE, TEAM])
-standings = st.builds(Standing, st.just(True), assignees) | st.builds(
-    Standing, st.just(False), assignees, st.booleans(), targets, targets, st.booleans()
+standings = st.builds(ThreadState, st.just(True), assignees) | st.builds(
+    ThreadState, st.just(False), assignees, st.booleans(), targets, targets, st.booleans()
 )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from core.domain import limits
 from core.domain.jobs import Job
-from core.runtimes.protocol import File, Link, RunFailure
+from core.runtimes.protocol import File, RunContext, RunFailure
 
 FOLDER = ".beckon"
 NAME_CHARS = 60  # at four bytes each, within any file system's limit
@@ -31,7 +31,7 @@ class Files:
         if _unlinked(self._attachments).exists():
             shutil.rmtree(self._attachments)
 
-    async def receive(self, link: Link) -> None:
+    async def receive(self, link: RunContext) -> None:
         _unlinked(self._outbox).mkdir(parents=True, exist_ok=True)
         _unlinked(self._root / ".gitignore").write_text("*\n")
         for attachment in self._job.attachments:

@@ -14,7 +14,7 @@ from core.runtimes.acp.files import Files
 from core.runtimes.acp.memory import Memory
 from core.runtimes.acp.session import CodingAgent, SignedOut
 from core.runtimes.acp.worktrees import Repository
-from core.runtimes.protocol import Answer, Link, RunFailure
+from core.runtimes.protocol import Answer, RunContext, RunFailure
 
 PROBE_SECONDS = 60
 
@@ -60,7 +60,7 @@ class AcpRuntime:
         self._note_sign_in(None)
         return None
 
-    async def run(self, job: Job, link: Link) -> Answer:
+    async def run(self, job: Job, link: RunContext) -> Answer:
         try:
             await asyncio.to_thread(self._look)
             repository = self._repository
@@ -96,7 +96,7 @@ class AcpRuntime:
         self._signed_out = problem
         self._recheck_at = time.monotonic() + self._recheck_seconds
 
-    async def _run_in(self, folder: Path, job: Job, link: Link) -> Answer:
+    async def _run_in(self, folder: Path, job: Job, link: RunContext) -> Answer:
         path = self._state / "conversations" / self._name / f"{job.conversation}.json"
         memory, files = Memory.read(path), Files(folder, job)
         if memory and memory.epoch != job.epoch:
@@ -115,7 +115,7 @@ class AcpRuntime:
             raise RunFailure("The coding agent finished without an answer.")
         return Answer(text or "", handed_back, tuple(files.skipped))
 
-    async def _converse(self, memory: Memory, path: Path, job: Job, link: Link, note: str) -> str | None:
+    async def _converse(self, memory: Memory, path: Path, job: Job, link: RunContext, note: str) -> str | None:
         """None if the remembered conversation cannot be resumed."""
         resuming = memory.session_id is not None
         try:

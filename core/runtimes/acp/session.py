@@ -19,7 +19,7 @@ from core.runtimes.acp.environment import Environment
 from core.runtimes.acp.presets import CUSTOM, PRESETS, Preset
 from core.runtimes.acp.process import AgentProcess
 from core.runtimes.acp.turn import Turn
-from core.runtimes.protocol import Link, RunFailure
+from core.runtimes.protocol import RunContext, RunFailure
 
 AUTH_REQUIRED = acp.RequestError.auth_required().code
 CANCEL_SECONDS = 1
@@ -131,7 +131,7 @@ class CodingAgent:
         return [str(Path(found).absolute()), *arguments, *self._preset.asking_arguments]
 
     @asynccontextmanager
-    async def start(self, folder: Path, link: Link, cost_before: float = 0) -> AsyncIterator[Session]:
+    async def start(self, folder: Path, link: RunContext, cost_before: float = 0) -> AsyncIterator[Session]:
         """Whatever the agent does wrong leaves this block as a RunFailure, once its processes have ended."""
         variables = {**self._environment.variables, **self._preset.asking_variables}
         try:
@@ -152,7 +152,7 @@ class CodingAgent:
             cause = error if isinstance(error, _Fault) else f"ended unexpectedly, with exit code {process.exit_code}"
             raise RunFailure(f"The coding agent {cause}.{self._quote(process.last_output)}") from None
 
-    async def probe(self, folder: Path, link: Link) -> None:
+    async def probe(self, folder: Path, link: RunContext) -> None:
         has_token = any(self._environment.variables.get(name) for name in self._preset.tokens)
         async with self.start(folder, link) as session:
             await session.begin()

@@ -12,7 +12,7 @@ from core.domain import limits
 from core.domain.jobs import PlanItem, Progress, Usage
 from core.runtimes.acp import tool_calls
 from core.runtimes.acp.process import AgentProcess
-from core.runtimes.protocol import Link, RunFailure
+from core.runtimes.protocol import RunContext, RunFailure
 
 WORDS_CHARS = 500
 TITLE_CHARS = 300
@@ -25,7 +25,7 @@ CUT_SHORT = {
 
 
 class Turn:
-    def __init__(self, link: Link, process: AgentProcess, hide: Callable[[str], str], cost_before: float) -> None:
+    def __init__(self, link: RunContext, process: AgentProcess, hide: Callable[[str], str], cost_before: float) -> None:
         self._link, self._process, self._hide = link, process, hide
         self._cost_before = self.total_cost = cost_before
         self._progress = Progress()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from core.domain import limits
 from core.domain.jobs import Job
-from core.runtimes.protocol import Link, RunFailure
+from core.runtimes.protocol import RunContext, RunFailure
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import BinaryContent, ModelRequest
@@ -16,7 +16,7 @@ IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 TEXT_TYPES = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|toml|sql|javascript|sh)")
 
 
-async def read_attachments(job: Job, link: Link) -> tuple[list[str], list[tuple[str, BinaryContent]], list[str]]:
+async def read_attachments(job: Job, link: RunContext) -> tuple[list[str], list[tuple[str, BinaryContent]], list[str]]:
     """The text files, the images with their names, and what was left out."""
     from pydantic_ai.messages import BinaryContent
 

@@ -17,7 +17,7 @@ from core.domain.jobs import Job, Progress, Usage
 from core.runtimes.model.client import connect, host_of
 from core.runtimes.model.failures import ImagesRefused, explain
 from core.runtimes.model.request import read_attachments, request_for
-from core.runtimes.protocol import Answer, Link, RunFailure
+from core.runtimes.protocol import Answer, RunContext, RunFailure
 
 if TYPE_CHECKING:
     from httpx2 import AsyncClient
@@ -53,7 +53,7 @@ class ModelRuntime:
         self._connecting()  # the first heartbeat warms up, so that the first run need not
         return None
 
-    async def run(self, job: Job, link: Link) -> Answer:
+    async def run(self, job: Job, link: RunContext) -> Answer:
         if problem := await self.problem():
             raise RunFailure(problem)
         model, _ = await asyncio.shield(self._connecting())
@@ -108,7 +108,7 @@ class ModelRuntime:
         async with self._turn:
             await asyncio.sleep(GIVE_WAY_SECONDS if self._store_is_busy() else 0)
 
-    async def _stream(self, model: Model, request: ModelRequest, link: Link) -> str:
+    async def _stream(self, model: Model, request: ModelRequest, link: RunContext) -> str:
         from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
         from pydantic_ai.models import ModelRequestParameters
         from pydantic_ai.settings import ModelSettings

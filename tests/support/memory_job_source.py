@@ -3,10 +3,10 @@
 import asyncio
 
 from core.domain.jobs import Job, Passage
-from core.runtimes.protocol import DeskRefusal, Orders, RunFailure
+from core.runtimes.protocol import JobSourceRefusal, Orders, RunFailure
 
 
-class MemoryDesk:
+class MemoryJobSource:
     def __init__(self):
         self.lease_seconds = 60
         self.fault = None  # raised by every request while it is set
@@ -55,7 +55,7 @@ class MemoryDesk:
     async def finish(self, worker, runtime, result):
         self._answer()
         if result.answer and "\0" in result.answer.text:
-            raise DeskRefusal("cannot be stored")
+            raise JobSourceRefusal("cannot be stored")
         self.running.pop(result.run_id, None)
         self.results[result.run_id] = result
 
