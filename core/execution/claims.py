@@ -10,7 +10,7 @@ from core.domain.notices import Notice
 from core.domain.records import Comment, Prompt, Run, RuntimeRecord, Trigger, Upload, WorkerLease
 from core.domain.states import Cause, RunState, TriggerState
 from core.execution import answers, prompts
-from core.queueing import approvals, fallbacks, queue, runs
+from core.queueing import approvals, fallbacks, gate, queue, runs
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
 from core.store import Topic, Tx, database, queries
 
@@ -175,7 +175,7 @@ def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], dict[int, Comment], list
     later: list[Trigger] = []
     room = limits.REQUEST_CHARS
     for trigger in queue.triggers_of(tx, run):
-        comment, cause = tx.find(Comment, id=trigger.comment_id), queue.obstacle(tx, trigger)
+        comment, cause = tx.find(Comment, id=trigger.comment_id), gate.check(tx, trigger)
         if not comment or not comment.is_readable:  # it was erased, or deleted while an earlier run had it
             queue.withdraw(tx, [trigger], Cause.DELETED)
         elif cause and cause != Cause.RUNTIME_PROBLEM:

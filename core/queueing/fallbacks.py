@@ -6,7 +6,7 @@ from core import issues, outbox
 from core.domain.notices import Notice
 from core.domain.records import Issue, Run, Trigger
 from core.domain.states import Cause, RunState, TriggerState
-from core.queueing import queue
+from core.queueing import gate, queue, triggers
 from core.store import Tx
 
 
@@ -18,7 +18,7 @@ def schedule(tx: Tx, fallback: Trigger) -> None:
     elif not seconds:  # turned off while the preview was open
         queue.withdraw(tx, [fallback], Cause.STOPPED)
     else:
-        tx.change(fallback, state=TriggerState.SCHEDULED, due_at=tx.now + seconds)
+        triggers.move(tx, fallback, TriggerState.SCHEDULED, due_at=tx.now + seconds)
 
 
 def cancel_as_answered(tx: Tx, agent_id: int, discussion_id: int) -> None:
@@ -42,7 +42,7 @@ def fire(tx: Tx, fallback: Trigger) -> None:
     if _has_fired_for(tx, watched, fallback):
         return queue.withdraw(tx, [fallback], Cause.MERGED)
     fallback = tx.change(fallback, agent_id=assignee.agent_id, team_id=assignee.team_id)
-    if cause := queue.obstacle(tx, fallback):
+    if cause := gate.check(tx, fallback):
         return queue.withdraw(tx, [fallback], cause, TriggerState.BLOCKED)
     queue.release(tx, tx.change(fallback, position=issues.next_position(tx, fallback.discussion_id)))
     agent, target = tx.roster[assignee.agent_id].handle, tx.roster[fallback.watches].handle

@@ -7,7 +7,7 @@ from core.domain import access, limits, routing
 from core.domain.notices import Notice, Refusal
 from core.domain.records import Comment, Discussion, Member, OutboxKind, Run, Trigger
 from core.domain.states import Cause, Source, TriggerState
-from core.queueing import queue
+from core.queueing import gate, queue
 from core.store import Tx, queries
 
 
@@ -46,7 +46,7 @@ def resume(tx: Tx, member_id: str, trigger_id: int) -> Trigger:
         raise Refusal(Notice.MAY_NOT_RESUME, agent=agent.handle)
     if trigger.state != TriggerState.PAUSED:
         raise Refusal(Notice.NOTHING_TO_CONTINUE)
-    if cause := queue.obstacle(tx, trigger):
+    if cause := gate.check(tx, trigger):
         raise Refusal(Notice.WILL_NOT_START, agent=agent.handle, cause=cause)
     tx.change(tx.get(Discussion, trigger.discussion_id), agent_turns=1)
     queue.release(tx, trigger)
@@ -89,7 +89,7 @@ def _next(run: Run, comment: Comment, agent_id: int, source: Source) -> Trigger:
 def _admit(tx: Tx, trigger: Trigger) -> bool:
     """Releases the trigger, or holds it behind Continue. False if it is blocked."""
     agent, discussion = tx.roster[trigger.agent_id], tx.get(Discussion, trigger.discussion_id)
-    if cause := queue.obstacle(tx, trigger):
+    if cause := gate.check(tx, trigger):
         tx.add(replace(trigger, state=TriggerState.BLOCKED, cause=cause))
         called = tx.roster[trigger.team_id or agent.id].handle  # a refusal does not give away a team's leader
         outbox.to_thread(tx, Notice.HAND_OFF_BLOCKED, trigger.issue_id, discussion.id, agent=called, cause=cause)

@@ -9,6 +9,7 @@ from core.domain import access
 from core.domain.notices import Notice
 from core.domain.records import Discussion, Issue, Run, Target, Trigger
 from core.domain.states import LIVE, NEXT_RUN_STATES, Cause, RunState, TriggerState
+from core.queueing.triggers import move as move_trigger
 from core.store import Topic, Tx, queries
 
 LINE_AFTER_SECONDS = 10
@@ -35,7 +36,7 @@ def release(tx: Tx, trigger: Trigger) -> Run:
     scope = issues.scope(tx, tx.get(Issue, trigger.issue_id), trigger.discussion_id)
     run = waiting(tx, trigger.issue_id, trigger.agent_id, scope)
     if run:
-        tx.change(trigger, state=TriggerState.RELEASED, cause=None, due_at=None, run_id=run.id)
+        move_trigger(tx, trigger, TriggerState.RELEASED, run_id=run.id)
         run = recount(tx, run)
     else:
         run = tx.add(
@@ -50,7 +51,7 @@ def release(tx: Tx, trigger: Trigger) -> Run:
                 due_at=tx.now + LINE_AFTER_SECONDS,
             )
         )
-        tx.change(trigger, state=TriggerState.RELEASED, cause=None, due_at=None, run_id=run.id)
+        move_trigger(tx, trigger, TriggerState.RELEASED, run_id=run.id)
         show_if_offline(tx, run)
         tx.topics.add(Topic.RUNS)
     if trigger.team_id:
@@ -64,7 +65,7 @@ def withdraw(tx: Tx, triggers: Iterable[Trigger], cause: Cause, state: TriggerSt
     for trigger in triggers:
         run = tx.get(Run, trigger.run_id) if trigger.run_id else None
         if trigger.state in LIVE and (not run or run.state == RunState.WAITING):
-            tx.change(trigger, state=state, cause=cause, run_id=None, due_at=None)
+            move_trigger(tx, trigger, state, cause=cause)
             if run:
                 recount(tx, run)
 

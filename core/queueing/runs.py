@@ -6,7 +6,7 @@ from core import outbox
 from core.domain.notices import Notice, Refusal
 from core.domain.records import Comment, Member, Run, Trigger
 from core.domain.states import ACTIVE, ApprovalState, Cause, RunState
-from core.queueing import approvals, fallbacks, handoffs, queue
+from core.queueing import approvals, fallbacks, gate, handoffs, queue
 from core.store import Topic, Tx
 
 REFRESH_SECONDS = 60
@@ -101,7 +101,7 @@ def retry(tx: Tx, member_id: str, run_id: int) -> Run:
     own = [trigger for trigger in triggers if member.id in (*trigger.acts_for, agent.owner)]
     if not own:
         raise Refusal(Notice.MAY_NOT_RESUME, agent=agent.handle)
-    if all(causes := [queue.obstacle(tx, trigger) for trigger in own]):
+    if all(causes := [gate.check(tx, trigger) for trigger in own]):
         raise Refusal(Notice.WILL_NOT_START, agent=agent.handle, cause=str(causes[0]))
     return _hand_over(tx, run, triggers)
 
