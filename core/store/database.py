@@ -15,12 +15,12 @@ BUSY_MILLISECONDS = 5000  # the driver's default
 MIGRATION_LOCK = 0xBEC0
 CONFLICTS = ("23505", "40P01")  # another replica inserted the same row, or took the same locks in another order
 FIXABLE = ("42501", "42P01", "42703")  # a right, a table or a column is missing, as during a restore or an upgrade
-# A replica that freezes inside a transaction must not keep an issue locked, and a dead server must be noticed.
+IDLE_MILLISECONDS = 15_000  # a replica that freezes inside a transaction must not keep an issue locked
+# A dead server must be noticed.
 POSTGRES = {
     "connect_timeout": 5,
     "tcp_user_timeout": 15_000,
     "keepalives_idle": 10,
-    "options": "-c idle_in_transaction_session_timeout=15000",
 }
 
 
@@ -35,7 +35,7 @@ def connect(url: str) -> sa.Engine:
     if backend not in ("postgresql", "postgres"):
         raise SetupError(f"Beckon stores in SQLite or PostgreSQL, not {backend}. Use sqlite:/// or postgresql://")
     try:
-        return sa.create_engine(
+        engine = sa.create_engine(
             parsed.set(drivername="postgresql+psycopg"),
             pool_size=POOL_SIZE,
             hide_parameters=True,
@@ -43,6 +43,15 @@ def connect(url: str) -> sa.Engine:
         )
     except ImportError:
         raise SetupError("PostgreSQL needs its driver. Install Beckon with the extra: beckon-slack[postgres]") from None
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        """Sets the timeout with a statement, because PgBouncer refuses it as an option of the connection."""
+        if "idle_in_transaction_session_timeout" not in str(parsed.query.get("options", "")):
+            connection.execute(f"SET idle_in_transaction_session_timeout = {IDLE_MILLISECONDS}")
+            connection.commit()
+
+    return engine
 
 
 def _sqlite(url: sa.URL) -> sa.Engine:
@@ -71,7 +80,7 @@ def begin(connection: sa.Connection) -> None:
 
 
 def wipe_log(engine: sa.Engine) -> None:
-    """SQLite's log holds earlier versions of its pages. It does not wait for a reader, such as a backup."""
+    """Empties SQLite's log, which holds earlier versions of its pages. It waits for no reader, such as a backup."""
     if engine.dialect.name == "sqlite":
         with contextlib.suppress(sa.exc.DBAPIError), engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA busy_timeout = 0")
@@ -105,7 +114,7 @@ def claim(engine: sa.Engine) -> IO[str] | None:
 
 
 def migrate(engine: sa.Engine) -> None:
-    """One transaction, under a lock: replicas that start together migrate once."""
+    """Brings the schema up to date, in one transaction and under a lock, so that replicas migrate only once."""
     from alembic import command, config, util
 
     settings = config.Config()
@@ -125,9 +134,11 @@ def migrate(engine: sa.Engine) -> None:
 
 
 def may_pass(error: Exception) -> bool:
-    """True if it is the database's trouble, and no fault of the statement or its values."""
+    """Whether an error is the database's trouble, and no fault of the statement or its values."""
     if not isinstance(error, sa.exc.DBAPIError):
         return False
+    if getattr(error.orig, "sqlite_errorname", None) == "SQLITE_ERROR":  # its class is that of a full disk
+        return str(error.orig).startswith("no such table")
     is_ours = isinstance(error, sa.exc.IntegrityError | sa.exc.ProgrammingError | sa.exc.DataError)
     return not is_ours or getattr(error.orig, "sqlstate", None) in CONFLICTS + FIXABLE
 
@@ -137,5 +148,5 @@ def describe(engine: sa.Engine) -> str:
 
 
 def cause(error: sa.exc.DBAPIError) -> str:
-    """Only the first line: PostgreSQL quotes the row after it."""
+    """Returns the first line of the error. PostgreSQL quotes the row after it."""
     return str(error.orig).strip().partition("\n")[0]

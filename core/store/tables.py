@@ -7,7 +7,6 @@ import dataclasses
 import functools
 import types
 import typing
-from collections.abc import Callable
 from enum import StrEnum
 from typing import Any
 
@@ -30,7 +29,7 @@ class _Text(sa.TypeDecorator[str]):
 
 
 class _Coded(sa.TypeDecorator[Any]):
-    """An enum as its value, and any other structure as JSON."""
+    """Stores an enum as its value, and any other structure as JSON."""
 
     impl = sa.Text
     cache_ok = True
@@ -39,15 +38,14 @@ class _Coded(sa.TypeDecorator[Any]):
         super().__init__()
         self.hint = hint
         self._json = None if isinstance(hint, type) and issubclass(hint, StrEnum) else TypeAdapter(hint)
+        # Most values in a column are alike, and none is ever changed in place, so each is decoded once.
+        self._decode = functools.lru_cache(0 if hint is Job else 64)(self._json.validate_json if self._json else hint)
 
-    def bind_processor(self, dialect: sa.Dialect) -> Callable[[Any], str | None]:
-        json = self._json
-        return lambda value: None if value is None else json.dump_json(value).decode() if json else str(value)
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else self._json.dump_json(value).decode() if self._json else str(value)
 
-    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[str | None], Any]:
-        """Most values in a column are alike, and none is ever changed in place, so each is decoded once."""
-        decode = self._json.validate_json if self._json else self.hint
-        return functools.lru_cache(0 if self.hint is Job else 64)(lambda text: None if text is None else decode(text))
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else self._decode(value)
 
 
 _PLAIN: dict[Any, Any] = {

@@ -33,7 +33,7 @@ class Tx:
         self.now = now
         self.settings = settings
         self.topics: set[Topic] = set()  # signalled once the transaction has committed
-        self.lanes: set[str] = set()  # of the outbox, with new letters
+        self.lanes: set[str] = set()  # of the outbox, with new entries
         self.deadline: float | None = None  # the earliest that it set
         self._rosters = rosters
         self._roster: Roster | None = None
@@ -50,7 +50,7 @@ class Tx:
         return known or next(iter(self.all(kind, **equal)), None)
 
     def all(self, kind: type[R], /, **equal: Any) -> list[R]:
-        """In the order of their ids. A tuple stands for any of its values."""
+        """Finds the records whose fields have these values, in the order of their ids. A tuple means any of them."""
         shape = tuple((name, isinstance(value, tuple)) for name, value in equal.items())
         return sorted(self.select(kind, _select(kind, shape), **equal), key=lambda record: record.id)
 
@@ -71,6 +71,11 @@ class Tx:
         return self._keep(_make(type(record), values | {"id": id}))
 
     def change(self, record: R, /, **changes: Any) -> R:
+        """Stores new values for some fields, and returns the record with them."""
+        if unknown := changes.keys() - vars(record).keys():  # SQLAlchemy would drop them without a word
+            raise TypeError(f"{type(record).__name__} has no field {', '.join(sorted(unknown))}")
+        if not changes:
+            return record
         prepared.rows(self.connection, _update(type(record)), changes | {"the_id": record.id})
         self._note_deadline(changes)
         known: R | None = self._records.get((type(record), record.id))
@@ -82,7 +87,7 @@ class Tx:
         self._records.pop((type(record), record.id), None)
 
     def lock(self, issue_id: int) -> bool:
-        """Everything in an issue changes under its lock. True if what was read before may be out of date."""
+        """Takes the lock under which all in an issue changes. Returns whether earlier reads may be out of date."""
         if self.connection.dialect.name == "sqlite" or issue_id in self._locked:  # SQLite has one writer at a time
             return False
         prepared.rows(self.connection, _lock(Issue), {"the_id": issue_id})
@@ -91,20 +96,20 @@ class Tx:
         return True
 
     def locked(self, kind: type[R], id: int) -> R:
-        """The record, read under the lock of its issue."""
+        """Reads a record under the lock of its issue."""
         record = self.get(kind, id)
         issue_id = id if kind is Issue else vars(record)["issue_id"]
         return self.get(kind, id) if issue_id and self.lock(issue_id) else record
 
     def lock_workspace(self) -> Workspace:
-        """Changes to the roster, and elections, take turns."""
+        """Takes the lock under which the roster changes and elections are held."""
         prepared.rows(self.connection, _lock(Workspace), {"the_id": 1})
         self._records.clear()
         return self.get(Workspace, 1)
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
-        """An exception undoes what was done inside, and the transaction can go on."""
+        """Undoes what was done inside if an exception leaves it, so that the transaction can go on."""
         locked = set(self._locked)
         try:
             with self.connection.begin_nested():
@@ -114,7 +119,7 @@ class Tx:
             raise
 
     def members(self, ids: Iterable[str]) -> list[Member]:
-        """Someone who was never looked up counts as an outsider."""
+        """Finds these members. Someone who was never looked up counts as an outsider."""
         return [self.find(Member, id=id) or Member(id=id, name=id, is_full=False) for id in dict.fromkeys(ids)]
 
     @property
