@@ -1,6 +1,7 @@
-"""Reads beckon.toml, and says of everything wrong in it where it is, why, and how to mend it."""
+"""Reads beckon.toml, and says of everything wrong in it where it is, why, and how to fix it."""
 
 import difflib
+import json
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
@@ -12,15 +13,13 @@ from pydantic_core import ErrorDetails
 
 from core.config import (
     MEMBER_ID,
-    AcpConfig,
     AgentConfig,
     Config,
-    ModelConfig,
-    RemoteConfig,
     TeamConfig,
     WorkspaceConfig,
 )
-from core.domain import handles
+from core.config.runtimes import KINDS
+from core.domain import handles, limits
 from core.domain.errors import SetupError
 
 Place = tuple[str, ...]
@@ -30,7 +29,6 @@ SECRET = re.compile(
     r"\b(?:xox[a-z]-|xapp-|sk-|gsk_|hf_|gh[pousr]_|AIza)[\w-]{8,}"
     r"|(?<![\w-])[\w-]*?(?=[A-Za-z]*\d)[A-Za-z\d]{22}[\w-]*"
 )
-KINDS: dict[str, type[BaseModel]] = {"model": ModelConfig, "acp": AcpConfig, "remote": RemoteConfig}
 TABLES: dict[str, type[BaseModel]] = {"workspace": WorkspaceConfig, "agents": AgentConfig, "teams": TeamConfig}
 TYPES = {
     "string": 'text in quotes, like "this"',
@@ -57,7 +55,7 @@ class ConfigError(SetupError):
 
 
 def read(path: str | Path) -> Config:
-    """A team's leader and members come back spelled as their agents' own tables spell them."""
+    """Reads and checks the file. A team's leader and members come back spelled as their own tables spell them."""
     text = _text(Path(path))
     try:
         document = tomllib.loads(text)
@@ -69,6 +67,7 @@ def read(path: str | Path) -> Config:
     except ValidationError as error:
         faults += map(_shape_fault, error.errors())
     else:
+        config = _with_instruction_files(config, Path(path).parent, faults)
         if not faults:
             return _with_exact_references(config)
     lines = _lines(text)
@@ -98,8 +97,8 @@ def _syntax_fault(error: tomllib.TOMLDecodeError, text: str) -> str:
     number = int(found[0]) if (found := re.search(r"\d+", position)) else len(lines)
     if re.search("twice|overwrite|Duplicate", cause):
         return f"line {number}: this key or table is given twice. Keep one, or rename the other"
-    mend = next(mend for sign, mend in SYNTAX_FIXES.items() if re.search(sign, lines[number - 1]))
-    return f"line {number}: this is not valid TOML ({cause}). {mend}"
+    fix = next(fix for sign, fix in SYNTAX_FIXES.items() if re.search(sign, lines[number - 1]))
+    return f"line {number}: this is not valid TOML ({cause}). {fix}"
 
 
 def _shape_fault(error: ErrorDetails) -> Fault:
@@ -113,7 +112,7 @@ def _shape_fault(error: ErrorDetails) -> Fault:
     if kind == "missing":
         return place, f'this is missing. Add {place[-1]} = "…"'
     if kind.startswith("union_tag"):
-        return (*place, "kind"), 'this must be "model", "acp" or "remote"'
+        return (*place, "kind"), f'this must be {", ".join(map(json.dumps, list(KINDS)[:-1]))} or "{list(KINDS)[-1]}"'
     if kind.endswith(("_type", "_parsing", "_from_float")) and (expected := TYPES.get(kind.partition("_")[0])):
         return place, f"this must be {expected}"
     if kind.endswith("too_short"):
@@ -184,6 +183,36 @@ def _reference_faults(document: dict[str, Any]) -> Iterator[Fault]:
             elif _fold(member) not in agents and not _is_member_id(member):
                 yield where, f"this is neither an agent nor a member id such as U012AB3CD. {_suggest(member, agents)}"
             listed.add(_fold(member))
+
+
+def _with_instruction_files(config: Config, folder: Path, faults: list[Fault]) -> Config:
+    """Reads each agent's `instructions_file` into its instructions, and adds what is wrong with one to `faults`."""
+    agents = dict(config.agents)
+    for handle, agent in config.agents.items():
+        try:
+            if agent.instructions_file:
+                agents[handle] = agent.model_copy(update={"instructions": _instructions(agent, folder)})
+        except ValueError as error:
+            faults.append((("agents", handle, "instructions_file"), str(error)))
+    return config.model_copy(update={"agents": agents})
+
+
+def _instructions(agent: AgentConfig, folder: Path) -> str:
+    if agent.instructions:
+        raise ValueError("the agent has instructions too. Keep one of the two")
+    path = folder / Path(agent.instructions_file or "").expanduser()
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(limits.INSTRUCTION_CHARS + 1)
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8") from None
+    except OSError as error:
+        raise ValueError(f"{path} cannot be read: {error.strerror}. The path is relative to this file") from None
+    if len(text) > limits.INSTRUCTION_CHARS:
+        raise ValueError(f"{path} has more than {limits.INSTRUCTION_CHARS:,} characters. Shorten it")
+    if not text.strip():
+        raise ValueError(f"{path} is empty. Write the agent's instructions in it, or remove this key")
+    return text.strip()
 
 
 def _with_exact_references(config: Config) -> Config:

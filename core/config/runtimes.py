@@ -1,0 +1,79 @@
+"""The kinds of runtime: the settings of each, and what the rest of Beckon needs to know about it.
+
+A kind that runs on this computer also has a package of its name in `core.runtimes`.
+"""
+
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from core.config.values import AccessSetting, Lower, MemberId, Section, Url, Variable, lower_keys
+from core.domain.states import Approvers
+
+
+class RuntimeSection(Section):
+    """What all kinds of runtime have in common."""
+
+    label: ClassVar[str]  # what people call the kind
+    has_effects: ClassVar[bool] = True  # a run may change something, even if it calls no tool of Beckon's
+
+    owner: MemberId | None = None
+    access: AccessSetting = "owner"
+    approvals: Annotated[Approvers, Lower] = Approvers.OWNER
+
+    def describe(self) -> str:
+        """Says in a few words what this runtime runs."""
+        return f"on {self.label}"
+
+
+class ModelConfig(RuntimeSection):
+    label = "model API"
+    has_effects = False
+
+    kind: Literal["model"]
+    provider: Annotated[Literal["openai", "anthropic"], Lower] = "openai"
+    model: str = Field(min_length=1)
+    base_url: Url | None = None
+    api_key_env: Variable | None = None
+    max_tokens: int | None = Field(None, gt=0)
+    max_runs: int = Field(20, gt=0)
+    silence_seconds: float = Field(300, gt=0)
+    access: AccessSetting = "workspace"
+
+    def describe(self) -> str:
+        return f"{self.model} ({self.provider})"
+
+
+class AcpConfig(RuntimeSection):
+    label = "coding agent"
+
+    kind: Literal["acp"]
+    preset: Annotated[Literal["codex", "claude", "opencode", "gemini"], Lower] | None = None
+    command: tuple[str, ...] | None = Field(None, min_length=1)
+    workdir: Annotated[Path, AfterValidator(Path.expanduser)] = Path()
+    env: tuple[Variable, ...] = ()
+    max_runs: int = Field(4, gt=0)
+    silence_seconds: float = Field(900, gt=0)
+
+    @model_validator(mode="after")
+    def _startable(self) -> Self:
+        if not self.preset and not self.command:
+            raise ValueError('it does not say what to start. Add preset = "codex", or command = ["my-agent", "--acp"]')
+        return self
+
+    def describe(self) -> str:
+        return f"{self.command[0] if self.command else self.preset} in {self.workdir}"
+
+
+class RemoteConfig(RuntimeSection):
+    label = "another computer"
+
+    kind: Literal["remote"]
+
+
+LocalConfig = ModelConfig | AcpConfig
+RuntimeConfig = Annotated[LocalConfig | RemoteConfig, Field(discriminator="kind"), BeforeValidator(lower_keys)]
+KINDS: dict[str, type[RuntimeSection]] = {
+    get_args(each.model_fields["kind"].annotation)[0]: each for each in get_args(LocalConfig | RemoteConfig)
+}

@@ -1,0 +1,87 @@
+"""The kinds of value that the tables of beckon.toml share, and how each is checked."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from core.domain import handles, limits
+
+MEMBER_ID = re.compile(r"[UW][A-Z0-9_]{1,20}")
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def lower_keys(table: Any) -> Any:
+    if not isinstance(table, dict):
+        return table
+    lowered = {_lower(key): _lower(value) if _lower(key) == "kind" else value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise ValueError("two keys differ only in case. Keep one of them")
+    return lowered
+
+
+def member_id(value: str) -> str:
+    if not MEMBER_ID.fullmatch(value.strip().upper()):
+        raise ValueError(
+            f'"{value}" is not a member id such as U012AB3CD. '
+            'In Slack, open the person\'s profile, then ⋮ and "Copy member ID"'
+        )
+    return value.strip().upper()
+
+
+def _access(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(member_id(str(member)) for member in value)
+    if _lower(value) not in ("owner", "workspace"):
+        raise ValueError(f'{value!r} is not an Access. Use "owner", "workspace" or a list of member ids')
+    return _lower(value)
+
+
+def _variable(name: str) -> str:
+    # The value is not repeated: a common slip is to paste the key itself here.
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
+        raise ValueError("this must be the name of an environment variable, such as OPENAI_API_KEY, never its value")
+    if name.upper().startswith(("SLACK_", "BECKON_")):
+        raise ValueError(f"{name} is Beckon's own, and is never given to a runtime. Remove it")
+    return name
+
+
+def _url(url: str) -> str:
+    if not re.match(r"https?://[^/\s]+", url, re.IGNORECASE):
+        raise ValueError("this is not a URL. Write it like http://localhost:11434/v1")
+    return url
+
+
+def _icon(icon: str) -> str:
+    if icon.startswith("https://"):
+        return icon
+    if not re.fullmatch(r":?[a-z0-9_+'-]+:?", icon.lower()):
+        raise ValueError(f'"{icon}" is not an icon. Use an emoji\'s name, such as :mag:, or an https:// image address')
+    return f":{icon.lower().strip(':')}:"
+
+
+Lower = BeforeValidator(_lower)
+MemberId = Annotated[str, AfterValidator(member_id)]
+AccessSetting = Annotated[Literal["owner", "workspace"] | tuple[str, ...], BeforeValidator(_access)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Handle = Annotated[str, AfterValidator(handles.check)]
+Name = Annotated[str, Field(max_length=80)]
+Description = Annotated[str, Field(max_length=300)]
+Instructions = Annotated[str, Field(max_length=limits.INSTRUCTION_CHARS)]
+Url = Annotated[str, AfterValidator(_url)]
+Icon = Annotated[str, AfterValidator(_icon)]
+GroupId = Annotated[str, AfterValidator(str.upper)]
+
+
+class Section(BaseModel):
+    """A table of the file. Its keys may be in any case, and an unknown key is refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _any_case(cls, table: Any) -> Any:
+        return lower_keys(table)
