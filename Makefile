@@ -1,10 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n auto --dist worksteal
 
-.PHONY: test demo lint bench faults
+.PHONY: test test-slow test-all demo lint bench faults
 
 test: .venv/installed
-	$(BIN)/pytest -n auto --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/installed
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 demo: .venv/installed
 	$(BIN)/beckon demo

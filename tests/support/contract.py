@@ -10,9 +10,9 @@ from bot import manifest
 
 REFERENCE = Path(__file__).resolve().parents[3] / "shared" / "slack"
 
-needs_reference = pytest.mark.skipif(
-    not REFERENCE.is_dir(), reason="Slack's method list and manifest schema are not in ../shared/slack"
-)
+ABSENT = "Slack's method list and manifest schema are not in ../shared/slack"
+
+needs_reference = pytest.mark.skipif(not REFERENCE.is_dir(), reason=ABSENT)
 
 
 @cache
