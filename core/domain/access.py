@@ -1,53 +1,84 @@
-"""Who may run, manage and stop what. Pure."""
+"""These pure rules say who may run and manage an agent, and whose agents may use a runtime."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from core.domain.records import Access, AgentOrTeam, Member, RuntimeRecord, Target
 from core.domain.roster import Roster
 from core.domain.states import Cause
 
+_NO_GROUPS = Roster(())
 
-def _admits(access: Access, owner: str | None, member: Member) -> bool:
-    listed = member.is_full if access == "workspace" else access != "owner" and member.id in access
-    return member.is_active and (member.id == owner or listed)
+
+def admits(roster: Roster, access: Access, owner: str | None, member: Member) -> bool:
+    """Whether an Access, or a list of people and user groups, lets this member in. It always lets its owner in."""
+    if not member.is_active:
+        return False
+    if member.id == owner:
+        return True
+    if isinstance(access, tuple):
+        return any(id == member.id or member.id in roster.groups.get(id, ()) for id in access)
+    return access == "workspace" and member.is_full
 
 
 def may_run(roster: Roster, member: Member, colleague: AgentOrTeam) -> bool:
-    """A team has its leader's Access."""
+    """Whether the member may run this agent or team. A team has its leader's Access."""
     agent = roster[colleague.leader_id] if colleague.leader_id else colleague
-    return _admits(agent.access, agent.owner, member)
+    return admits(roster, agent.access, agent.owner, member)
 
 
 def may_manage(member: Member, colleague: AgentOrTeam) -> bool:
     return member.is_active and (member.is_admin or member.id == colleague.owner)
 
 
-def may_use(member: Member, runtime: RuntimeRecord) -> bool:
-    """Whether this member's agents may run on the runtime."""
-    return _admits(runtime.access, runtime.owner, member)
+def may_use(member: Member, runtime: RuntimeRecord, roster: Roster = _NO_GROUPS) -> bool:
+    """Whether this member's agents may run on the runtime. Without a roster, a user group admits nobody."""
+    return admits(roster, runtime.access, runtime.owner, member)
+
+
+def owner_of(roster: Roster, agent: AgentOrTeam) -> Member:
+    """Returns the agent's owner. One who was never looked up, or no owner at all, counts as a full member."""
+    return roster.owners.get(agent.owner or "") or Member(id=agent.owner or "", name="")
+
+
+def is_stopped_with_owner(roster: Roster, agent: AgentOrTeam) -> bool:
+    """Whether the agent is stopped because its owner is deactivated.
+
+    A shared agent from the file is the company's, and goes on unless it runs on that person's own runtime.
+    """
+    if agent.is_team or owner_of(roster, agent).is_active:
+        return False
+    runtime = roster.runtime_of(agent.id)
+    is_shared = agent.access not in ("owner", (), (agent.owner,))
+    return not (agent.from_file and is_shared) or bool(runtime and runtime.owner == agent.owner)
 
 
 def obstacle(roster: Roster, members: Iterable[Member], target: Target) -> Cause | None:
-    """Why the target will not start for these members. Access comes first, so that a refusal gives nothing away."""
+    """Returns why the target will not start for these members. Access comes first, so a refusal gives nothing away."""
     agent, team = roster[target.agent_id], roster.get(target.team_id)
     if not all(may_run(roster, member, agent) for member in members):
         return Cause.NO_ACCESS
     if agent.archived or (team and team.archived):
         return Cause.ARCHIVED
-    owner = roster.owners.get(agent.owner or "") or Member(id=agent.owner or "", name="")
-    if not owner.is_active:
+    if is_stopped_with_owner(roster, agent):
         return Cause.OWNER_GONE
     runtime = roster.runtime_of(agent.id)
     if not runtime:
         return Cause.NO_RUNTIME
-    if not (agent.from_file and runtime.kind != "remote") and not may_use(owner, runtime):
+    is_bound_by_file = agent.from_file and runtime.kind != "remote"
+    if not is_bound_by_file and not may_use(replace(owner_of(roster, agent), is_active=True), runtime, roster):
         return Cause.RUNTIME_DENIED
     return Cause.RUNTIME_PROBLEM if runtime.problem else None
 
 
 def callable_by(roster: Roster, *members: Member) -> Iterator[AgentOrTeam]:
-    """The agents and teams that would start for all these members."""
+    """Yields the agents and teams that would start for all these members."""
     return (each for each in roster.colleagues if not obstacle(roster, members, roster.target(each.id)))
+
+
+def runnable_by(roster: Roster, member: Member) -> list[AgentOrTeam]:
+    """Returns the agents and teams that a picker offers this member: those not archived that they may run."""
+    return [each for each in roster.colleagues if not each.archived and may_run(roster, member, each)]
 
 
 def visible_to(roster: Roster, member: Member) -> list[AgentOrTeam]:

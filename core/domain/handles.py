@@ -1,4 +1,4 @@
-"""What a handle may be, and when two spellings are the same handle."""
+"""These rules say what a handle may be, and when two spellings are the same handle."""
 
 import unicodedata
 
@@ -10,12 +10,12 @@ _HANDLE = regex.compile(rf"[{CHARACTERS}]{{2,32}}")
 
 
 def fold(handle: str) -> str:
-    """The spelling by which handles are compared. Turkish has four letters i, and they all count as one."""
+    """Returns the spelling by which handles are compared. The four Turkish forms of i all count as one."""
     return unicodedata.normalize("NFKC", handle).casefold().replace("i\u0307", "i").replace("ı", "i")
 
 
 def check(handle: str) -> str:
-    """The handle without its @ or surrounding space, or a ValueError that says how to mend it."""
+    """Returns the handle without its @ or surrounding space, or raises a ValueError that says how to fix it."""
     handle = unicodedata.normalize("NFC", handle.strip().removeprefix("@"))
     if not _HANDLE.fullmatch(handle):
         raise ValueError(f'"{handle}" is not a handle. Use 2 to 32 letters, digits, "-" or "_"')

@@ -1,19 +1,28 @@
-"""All agents, teams and runtimes, as one value that routing can look things up in."""
+"""The roster holds all agents, teams, runtimes and listed user groups, as one value in which to look them up."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from core.domain.handles import fold
 from core.domain.mentions import Name, spellings
 from core.domain.records import AgentOrTeam, Member, RuntimeRecord, Target
 
+if TYPE_CHECKING:
+    from core.domain.records import ListedGroup
+
 
 class Roster:
     def __init__(
-        self, colleagues: Iterable[AgentOrTeam], runtimes: Iterable[RuntimeRecord] = (), owners: Iterable[Member] = ()
+        self,
+        colleagues: Iterable[AgentOrTeam],
+        runtimes: Iterable[RuntimeRecord] = (),
+        owners: Iterable[Member] = (),
+        groups: Iterable["ListedGroup"] = (),
     ) -> None:
         self.colleagues = sorted(colleagues, key=lambda each: each.folded)
         self.runtimes = {runtime.id: runtime for runtime in runtimes}
         self.owners = {owner.id: owner for owner in owners}
+        self.groups = {group.id: frozenset(group.members) for group in groups}
         self._by_id = {each.id: each for each in self.colleagues}
         self._by_handle = {each.folded: each for each in self.colleagues}
         self._by_group = {
@@ -35,16 +44,26 @@ class Roster:
         return next((self._by_handle[word] for word in spellings(name.text) if word in self._by_handle), None)
 
     def target(self, id: int) -> Target:
-        """Who runs when this agent or team is called."""
+        """Returns who runs when this agent or team is called."""
         leader_id = self[id].leader_id
         return Target(leader_id, id) if leader_id else Target(id)
 
     def runtime_of(self, agent_id: int) -> RuntimeRecord | None:
         return self.runtimes.get(self[agent_id].runtime or "")
 
+    def people_in(self, listed: Iterable[str]) -> tuple[str, ...]:
+        """Returns the member ids that a list stands for, with each user group replaced by its members."""
+        found = (sorted(self.groups.get(id, ())) if is_group(id) else [id] for id in listed)
+        return tuple(dict.fromkeys(member_id for each in found for member_id in each))
+
+
+def is_group(id: str) -> bool:
+    """Tells a user group's id from a member's."""
+    return id.startswith("S")
+
 
 def search(colleagues: Iterable[AgentOrTeam], query: str) -> list[AgentOrTeam]:
-    """Those whose handle, name or description holds the query. Handles that begin with it come first."""
+    """Returns those whose handle, name or description holds the query. Handles that begin with it come first."""
     word = fold(query.strip()).removeprefix("@")
     found = (each for each in colleagues if word in fold(f"{each.handle} {each.name} {each.description}"))
     return sorted(found, key=lambda each: not each.folded.startswith(word))

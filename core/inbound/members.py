@@ -1,5 +1,6 @@
 """Keeps what is known of people."""
 
+from core.domain import access
 from core.domain.records import Member
 from core.domain.states import Cause, PreviewMode
 from core.queueing import runs
@@ -20,7 +21,7 @@ def learn(tx: Tx, *members: Member, only_known: bool = False) -> None:
             tx.add(new)
         if owned:
             tx.roster_changed()
-        for agent in [] if new.is_active else owned:
+        for agent in [each for each in owned if access.is_stopped_with_owner(tx.roster, each)]:
             runs.halt_all(tx, Cause.OWNER_GONE, agent_id=agent.id)
 
 

@@ -141,7 +141,7 @@ async def test_an_agent_whose_owner_is_back_runs_and_cannot_be_taken_over(compan
 
 async def test_an_owner_in_the_file_who_never_wrote_is_noticed_too(company, channel):
     await do(company, "deactivate", ADA)
-    await channel.say("@coder go", by=company.bob)
+    await channel.say("@sleepy go", by=company.bob)
     assert "deactivated" in channel.private(by=company.bob)[0]
 
 
@@ -150,7 +150,7 @@ async def test_a_deactivation_while_beckon_was_down_is_noticed(company, channel)
     await company.stop()
     company.ada.user.deleted = True
     await company.start()
-    await channel.say("@coder go", by=company.bob)
+    await channel.say("@sleepy go", by=company.bob)
     assert "deactivated" in channel.private(by=company.bob)[0]
 
 
