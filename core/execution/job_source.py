@@ -1,15 +1,16 @@
-"""The workers' desk in the bot's own process: the database behind the protocol that remote workers speak too."""
+"""This job source answers workers from the database: local ones directly, and remote ones through the gateway."""
 
 import asyncio
 import hashlib
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import is_dataclass, replace
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from core.domain.records import RuntimeRecord, Upload, WorkerLease
-from core.execution import answers, claims
-from core.runtimes.protocol import CheckIn, JobSourceUnreachable, Orders, Result
+from core.execution import answers, claims, run_calls
+from core.runtimes.calls import Call, DownloadFile
+from core.runtimes.protocol import WIRE_VERSION, CheckIn, JobSourceUnreachable, Orders, Result
 from core.store import Store, StoreUnavailable, Topic, Tx
 
 P = ParamSpec("P")
@@ -21,11 +22,15 @@ class StoreJobSource:
     def __init__(self, store: Store, fetch: Callable[[Upload], Awaitable[bytes]]) -> None:
         self._store = store
         self._signals = store.signals
-        self._fetch = fetch
+        self._second_steps: dict[type[Call[Any]], Callable[[Any], Awaitable[Any]]] = {DownloadFile: fetch}
+
+    def after(self, kind: type[Call[T]], step: Callable[[Any], Awaitable[T]]) -> None:
+        """Gives a kind of call a second step, outside the transaction. It turns the handler's result into the reply."""
+        self._second_steps[kind] = step
 
     async def check_in(self, check_in: CheckIn) -> Orders:
         tick = f"{self._signals.sender}:{self._signals.counts[Topic.RUNS]}"
-        return replace(await self._run(claims.check_in, _storable(check_in)), tick=tick)
+        return replace(await self._run(claims.check_in, _storable(check_in)), tick=tick, wire_version=WIRE_VERSION)
 
     async def changed(self, tick: str) -> None:
         sender, _, count = tick.partition(":")
@@ -39,7 +44,15 @@ class StoreJobSource:
         await self._run(claims.finish, worker, runtime, result, await asyncio.to_thread(answers.read, result))
 
     async def download(self, worker: str, runtime: str, run_id: int, attachment_id: str) -> bytes:
-        return await self._fetch(await self._run(claims.upload, worker, runtime, run_id, attachment_id))
+        return await self.call(worker, runtime, run_id, DownloadFile(attachment_id))
+
+    async def call(self, worker: str, runtime: str, run_id: int, call: Call[T]) -> T:
+        result = await self._run(run_calls.answer, worker, runtime, run_id, _storable(call))
+        step = self._second_steps.get(type(call))
+        try:
+            return cast(T, await step(result) if step else result)
+        except StoreUnavailable as error:
+            raise JobSourceUnreachable(str(error)) from None
 
     async def identify(self, token: str) -> str | None:
         runtime = await self._run(lambda tx: tx.find(RuntimeRecord, kind="remote", token_hash=_hash(token)))
@@ -53,7 +66,7 @@ class StoreJobSource:
 
 
 def issue_token(tx: Tx, runtime: str) -> str:
-    """Whoever holds the old token is cut off."""
+    """Returns a new token for the runtime. Whoever holds the old one is cut off."""
     token = "beckon_" + secrets.token_urlsafe(32)
     tx.change(tx.get(RuntimeRecord, runtime), token_hash=_hash(token))
     for worker in tx.all(WorkerLease, runtime=runtime):

@@ -1,4 +1,4 @@
-"""Offers a desk over HTTP to workers on other computers. A worker acts only as its token's runtime."""
+"""The gateway offers a job source over HTTP to other computers. A worker acts only as its token's runtime."""
 
 import asyncio
 import json
@@ -11,6 +11,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 from pydantic import TypeAdapter, ValidationError
 
 from core.domain import limits
+from core.runtimes.calls import BOT_TOO_OLD, CALLS, CallingSource, shapes
 from core.runtimes.protocol import CheckIn, JobSource, JobSourceRefusal, JobSourceUnreachable, Result, RunFailure
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ JSON_BYTES = 16 * 2**20
 
 @dataclass(frozen=True)
 class Finish:
-    """The first part of a multipart body. The contents of the answer's files follow, a part each."""
+    """This is the first part of a multipart body. The contents of the answer's files follow, a part each."""
 
     worker: str
     runtime: str
@@ -35,11 +36,23 @@ class Download:
     attachment_id: str
 
 
+@dataclass(frozen=True)
+class RunCall:
+    """This carries one of `core.runtimes.calls`."""
+
+    worker: str
+    runtime: str
+    run_id: int
+    name: str
+    arguments: str  # as JSON
+
+
 CHECK_IN, FINISH, DOWNLOAD = TypeAdapter(CheckIn), TypeAdapter(Finish), TypeAdapter(Download)
+RUN_CALL = TypeAdapter(RunCall)
 
 
 def encode(message: Any) -> bytes:
-    """JSON, with files' contents left empty. Half a surrogate pair, which an agent can print, becomes "?"."""
+    """Returns JSON, with files' contents left empty. Half a surrogate pair, which an agent can print, becomes "?"."""
     return json.dumps(asdict(message), ensure_ascii=False, default=lambda _content: "").encode(errors="replace")
 
 
@@ -50,14 +63,14 @@ class _BadRequest(Exception):
 
 
 def routes(desk: JobSource, identify: Callable[[str], Awaitable[str | None]]) -> list[web.RouteDef]:
-    """Run the app with `handler_cancellation` or a short `shutdown_timeout`, or long polls will delay its stop."""
+    """Returns the routes. Without `handler_cancellation` or a short `shutdown_timeout`, long polls delay a stop."""
 
     async def name(_request: web.Request, runtime: str) -> web.Response:
         return web.json_response({"runtime": runtime})
 
     async def check_in(request: web.Request, runtime: str) -> web.Response:
         state = _parse(CHECK_IN, await _read(request.content.readany, JSON_BYTES))
-        _admit(state, runtime, [state.max_runs, *(active.run_id for active in state.active)])
+        _admit(state, runtime, [state.max_runs, state.wire_version, *(active.run_id for active in state.active)])
         return web.Response(body=encode(await desk.check_in(state)), content_type="application/json")
 
     async def changed(request: web.Request, _runtime: str) -> web.Response:
@@ -77,6 +90,15 @@ def routes(desk: JobSource, identify: Callable[[str], Awaitable[str | None]]) ->
         wanted = _parse(DOWNLOAD, await _read(request.content.readany, limits.HTTP_REQUEST_BYTES))
         _admit(wanted, runtime, [wanted.run_id])
         return web.Response(body=await desk.download(wanted.worker, runtime, wanted.run_id, wanted.attachment_id))
+
+    async def call(request: web.Request, runtime: str) -> web.Response:
+        message = _parse(RUN_CALL, await _read(request.content.readany, JSON_BYTES))
+        _admit(message, runtime, [message.run_id])
+        if message.name not in CALLS or not isinstance(desk, CallingSource):
+            raise RunFailure(BOT_TOO_OLD)
+        call_shape, reply_shape = shapes(CALLS[message.name])
+        reply = await desk.call(message.worker, runtime, message.run_id, _parse(call_shape, message.arguments.encode()))
+        return web.Response(body=reply_shape.dump_json(reply) if reply_shape else reply)
 
     def route(method: str, path: str, act: Callable[[web.Request, str], Awaitable[web.Response]]) -> web.RouteDef:
         async def handle(request: web.Request) -> web.Response:
@@ -102,7 +124,8 @@ def routes(desk: JobSource, identify: Callable[[str], Awaitable[str | None]]) ->
         route("POST", "check-in", check_in),
         route("GET", "changed", changed),
         route("POST", "finish", finish),
-        route("POST", "download", download),
+        route("POST", "download", download),  # for workers of release 0.1
+        route("POST", "call", call),
     ]
 
 
@@ -110,13 +133,13 @@ def _error(status: int, cause: str) -> web.Response:
     return web.json_response({"beckon_error": cause}, status=status)
 
 
-def _admit(message: CheckIn | Finish | Download, runtime: str, numbers: Iterable[int]) -> None:
+def _admit(message: CheckIn | Finish | Download | RunCall, runtime: str, numbers: Iterable[int]) -> None:
     if message.runtime != runtime:
         raise JobSourceRefusal(f'This token belongs to the runtime "{runtime}", and cannot act as another.')
     if not (len(message.worker) <= 64 and message.worker.isprintable() and message.worker):
         raise _BadRequest("The worker's id must have 1 to 64 printable characters.")
     if not all(0 <= number < 2**31 for number in numbers):
-        raise _BadRequest("A run's id or max_runs is out of range.")
+        raise _BadRequest("A run's id, max_runs or wire_version is out of range.")
 
 
 def _parse(shape: TypeAdapter[T], body: bytes) -> T:

@@ -1,16 +1,31 @@
-"""What a worker, its desk and its runtimes say to each other. Every value here also travels as JSON."""
+"""These are the messages and interfaces between a worker, its job source and its runtime.
+
+Every value here also travels as JSON, between releases that may differ. Each side ignores the fields that it does not
+know, so a new field needs a default that is true of release 0.1. `core.runtimes.calls` has a run's calls to the bot.
+"""
 
 from dataclasses import dataclass
 from typing import Protocol
 
 from core.domain.jobs import Attachment, Job, Progress, Usage
 
+FIRST_WIRE_VERSION = 1  # release 0.1, which sends no version
+WIRE_VERSION = 2  # adds calls from a run to the bot, and tools
+
 
 @dataclass(frozen=True)
 class ToolRequest:
     id: str  # unique within its run
     title: str
-    detail: str  # the command, or a unified diff
+    detail: str  # the command, the arguments, or a unified diff
+    server: str = ""  # the [tools.NAME] whose approvers answer; empty for a coding agent's own tools
+    tool: str = ""  # what "Allow for this thread" covers; without one, that is not offered
+
+
+@dataclass(frozen=True)
+class ToolProblem:
+    tool: str
+    problem: str  # why its server does not start
 
 
 @dataclass(frozen=True)
@@ -28,7 +43,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Result:
-    """How a run ended: with an answer, with a failure, or, with neither, cut off or stopped."""
+    """A run ends with an answer or with a failure. With neither, it was cut off or stopped."""
 
     run_id: int
     answer: Answer | None = None
@@ -42,13 +57,13 @@ class RunFailure(Exception):
 
 
 class RunContext(Protocol):
-    """A running job's way back to the people who asked for it."""
+    """A runtime reports on a run, and asks for what the run needs, through this."""
 
     def progress(self, progress: Progress) -> None:
-        """Cheap enough to call for every token; only the latest is passed on."""
+        """Notes how far the run is. It can be called for every token, since only the latest is passed on."""
 
     def used(self, usage: Usage) -> None:
-        """The run's usage so far. It is kept however the run ends."""
+        """Notes the run's total usage so far. The bot is told at once, so that a crash does not lose it."""
 
     def step(self, title: str) -> None:
         """Adds a line to the run's log."""
@@ -64,7 +79,7 @@ class Runtime(Protocol):
     max_runs: int
 
     async def problem(self) -> str | None:
-        """Why no run could start now, and the mend. Asked at every heartbeat, so it must be cheap."""
+        """Returns why no run could start now, and the fix. It is asked at every heartbeat, so it must be cheap."""
 
     async def run(self, job: Job, link: RunContext) -> Answer:
         """Raises RunFailure. Cancelling it stops the run, and leaves no process behind."""
@@ -74,7 +89,7 @@ class Runtime(Protocol):
 
 @dataclass(frozen=True)
 class Active:
-    """A run that the worker holds, until its result has been accepted."""
+    """The worker lists each run like this until its result has been accepted."""
 
     run_id: int
     progress: Progress | None = None  # only at a heartbeat, and only if it changed
@@ -83,14 +98,19 @@ class Active:
 
 @dataclass(frozen=True)
 class CheckIn:
-    """A worker's whole state. Sending one twice does no harm, so a lost reply costs nothing."""
+    """A worker reports its whole state, so sending it twice does no harm and a lost reply costs nothing.
+
+    Each check-in renews the worker's lease: the time for which the bot takes it to be alive and leaves it its runs.
+    """
 
     worker: str  # random; a worker that has lost its lease takes a new one
     runtime: str
     max_runs: int  # 0 while it shuts down
     active: tuple[Active, ...] = ()
     problem: str | None = None
-    is_leaving: bool = False  # its last word: it gives up its lease
+    is_leaving: bool = False  # its last check-in: it gives up its lease
+    wire_version: int = FIRST_WIRE_VERSION
+    tool_problems: tuple[ToolProblem, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -107,6 +127,7 @@ class Orders:
     end: tuple[int, ...] = ()  # the runs it listed that were stopped, or are no longer its own
     verdicts: tuple[Verdict, ...] = ()
     tick: str = ""  # for `JobSource.changed`
+    wire_version: int = FIRST_WIRE_VERSION  # the bot's
 
 
 class JobSourceUnreachable(Exception):
@@ -114,11 +135,11 @@ class JobSourceUnreachable(Exception):
 
 
 class JobSourceRefusal(Exception):
-    """A wrong token, or someone else's run. Trying again will not help."""
+    """The token is wrong, or the run is someone else's. Trying again will not help."""
 
 
 class JobSource(Protocol):
-    """Where a worker gets its runs: the database in the bot's own process, the bot from another computer."""
+    """A worker gets its runs from this: the database, or from another computer the bot's gateway."""
 
     async def check_in(self, check_in: CheckIn) -> Orders: ...
 
@@ -126,7 +147,7 @@ class JobSource(Protocol):
         """Returns once there may be orders newer than those that carried this tick."""
 
     async def finish(self, worker: str, runtime: str, result: Result) -> None:
-        """Safe to repeat. Of a run that has already ended, only the usage and steps are kept."""
+        """Stores the result, and is safe to repeat. Of a run that has ended, only usage and steps are kept."""
 
     async def download(self, worker: str, runtime: str, run_id: int, attachment_id: str) -> bytes:
         """Raises RunFailure if the file cannot be had."""

@@ -1,16 +1,17 @@
-"""The desk as a worker on another computer sees it: the bot's gateway, over HTTP."""
+"""A worker on another computer uses this job source, which reaches the bot's gateway over HTTP."""
 
 import io
 import ipaddress
 import json
 import urllib.request
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import aiohttp
 from pydantic import TypeAdapter, ValidationError
 from yarl import URL
 
-from core.runtimes.gateway import POLL_SECONDS, Download, Finish, encode
+from core.runtimes.calls import Call, shapes
+from core.runtimes.gateway import POLL_SECONDS, Download, Finish, RunCall, encode
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, JobSourceUnreachable, Orders, Result, RunFailure
 
 T = TypeVar("T")
@@ -24,7 +25,7 @@ TRANSFER = aiohttp.ClientTimeout(total=3600, connect=5, sock_read=120)
 
 class RemoteJobSource:
     def __init__(self, url: str, token: str, allow_http: bool = False) -> None:
-        """Makes no connection. Raises DeskRefusal for an address or a token that cannot be used."""
+        """Makes no connection. Raises JobSourceRefusal for an address or a token that cannot be used."""
         self._url = _address(url, allow_http)
         self._token = token.strip()
         if not (self._token and self._token.isascii() and self._token.isprintable()):
@@ -32,7 +33,7 @@ class RemoteJobSource:
         self._session: aiohttp.ClientSession | None = None
 
     async def runtime_name(self) -> str:
-        """The runtime that the token belongs to."""
+        """Returns the runtime that the token belongs to."""
         if name := self._parse(NAME, await self._request("GET", "name", PROMPT)).get("runtime"):
             return name
         raise self._not_beckon()
@@ -56,6 +57,12 @@ class RemoteJobSource:
     async def download(self, worker: str, runtime: str, run_id: int, attachment_id: str) -> bytes:
         wanted = Download(worker, runtime, run_id, attachment_id)
         return await self._request("POST", "download", TRANSFER, data=encode(wanted))
+
+    async def call(self, worker: str, runtime: str, run_id: int, call: Call[T]) -> T:
+        message = RunCall(worker, runtime, run_id, type(call).__name__, encode(call).decode())
+        reply = await self._request("POST", "call", TRANSFER, data=io.BytesIO(encode(message)))
+        _, reply_shape = shapes(type(call))
+        return cast(T, self._parse(reply_shape, reply) if reply_shape else reply)
 
     async def close(self) -> None:
         if self._session:
@@ -126,7 +133,7 @@ def _address(text: str, allow_http: bool) -> URL:
 
 
 def _proxy(url: URL) -> str | None:
-    """Only for HTTPS, where the proxy cannot read the token. aiohttp's `trust_env` would also send ~/.netrc."""
+    """Returns a proxy only for HTTPS, where it cannot read the token. aiohttp's `trust_env` would send ~/.netrc."""
     if url.scheme == "https" and not urllib.request.proxy_bypass(url.raw_authority):
         return urllib.request.getproxies().get("https")
     return None

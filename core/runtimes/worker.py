@@ -1,4 +1,4 @@
-"""Takes a runtime's runs from a desk, executes them and hands back the results, on this computer or another."""
+"""A worker takes one runtime's runs from a job source, executes them and hands back the results."""
 
 import asyncio
 import logging
@@ -9,6 +9,8 @@ from weakref import WeakValueDictionary
 
 from core.runtimes.held_run import HeldRun, log_fault, once_reachable
 from core.runtimes.protocol import (
+    FIRST_WIRE_VERSION,
+    WIRE_VERSION,
     Answer,
     CheckIn,
     JobSource,
@@ -22,7 +24,7 @@ from core.runtimes.protocol import (
 log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 4.0
-FAREWELL_SECONDS = 5.0  # how long a stopping worker waits for a desk that does not answer
+FAREWELL_SECONDS = 5.0  # how long a stopping worker waits for a job source that does not answer
 
 
 class Worker:
@@ -35,7 +37,7 @@ class Worker:
         self._wake = asyncio.Event()
         self._checking_in = asyncio.Lock()
         self._lease: asyncio.TimerHandle | None = None
-        self._heartbeat_seconds = 1.0  # until the desk has said how long a lease is
+        self._heartbeat_seconds = 1.0  # until the job source has said how long a lease is
         self._reachable = True
         self._problem: str | None = None
         self._draining = False
@@ -46,7 +48,7 @@ class Worker:
         return bool(self._runs)
 
     async def serve(self) -> None:
-        """Works until it is cancelled, or raises DeskRefusal. Either way its runs' processes are gone by then."""
+        """Works until it is cancelled, or raises JobSourceRefusal. Either way its runs' processes are gone by then."""
         loop = asyncio.get_running_loop()
         heartbeat_at = loop.time()
         tick: str | None = None
@@ -66,7 +68,7 @@ class Worker:
                 await self._wake.wait()
                 timer.cancel()
         finally:
-            # Should it serve again, it is as another worker: the desk would hand this one its runs once more.
+            # Should it serve again, it is as another worker: this one would be handed its runs once more.
             self._id = secrets.token_hex(8)
             if self._lease:
                 self._lease.cancel()
@@ -97,7 +99,9 @@ class Worker:
         with suppress(TimeoutError, JobSourceRefusal, JobSourceUnreachable):
             async with asyncio.timeout(FAREWELL_SECONDS), self._checking_in:
                 self._has_left = True
-                await self._source.check_in(CheckIn(self._id, self._name, 0, is_leaving=True))
+                await self._source.check_in(
+                    CheckIn(self._id, self._name, 0, is_leaving=True, wire_version=WIRE_VERSION)
+                )
 
     async def _watch(self, tick: str) -> None:
         try:
@@ -120,8 +124,9 @@ class Worker:
             runs = {run.job.run_id: run for run in self._runs if run.worker == worker}
             active = tuple(run.active(heartbeat) for run in runs.values())
             max_runs = 0 if self._draining else self._runtime.max_runs
+            state = CheckIn(worker, self._name, max_runs, active, problem, wire_version=WIRE_VERSION)
             try:
-                orders = await self._source.check_in(CheckIn(worker, self._name, max_runs, active, problem))
+                orders = await self._source.check_in(state)
             except JobSourceRefusal:
                 raise
             except JobSourceUnreachable as error:
@@ -149,7 +154,7 @@ class Worker:
         self._heartbeat_seconds = min(HEARTBEAT_SECONDS, orders.lease_seconds / 4)
         if self._lease:
             self._lease.cancel()
-        # Counted from the sending, so that it runs out here no later than at the desk.
+        # Counted from the sending, so that it runs out here no later than at the bot.
         self._lease = asyncio.get_running_loop().call_at(sent + orders.lease_seconds, self._lose_lease)
         for run_id in runs.keys() & orders.end:
             runs[run_id].end()
@@ -158,7 +163,8 @@ class Worker:
                 runs[verdict.run_id].decide(verdict.request_id, verdict.allowed)
         for job in orders.start:
             if job.run_id not in runs:
-                run = HeldRun(job, self._source, self._id, self._name, self._wake.set)
+                takes_calls = orders.wire_version > FIRST_WIRE_VERSION
+                run = HeldRun(job, self._source, self._id, self._name, self._wake.set, takes_calls)
                 run.work = asyncio.create_task(self._execute(run))
                 self._runs[run] = asyncio.create_task(self._hand_in(run))
 
@@ -176,7 +182,7 @@ class Worker:
             await asyncio.wait([run.work for run in self._runs])
 
     async def _execute(self, run: HeldRun) -> Answer:
-        # The desk frees a run's conversation and its place once it is stopped, while its processes may still be ending.
+        # The bot frees a run's conversation and its place once it is stopped, while its processes may still be ending.
         async with self._conversations.setdefault(run.job.conversation, asyncio.Lock()):
             while self._executing and len(self._executing) >= self._runtime.max_runs:
                 await asyncio.wait(self._executing, return_when=asyncio.FIRST_COMPLETED)
@@ -188,7 +194,11 @@ class Worker:
                 self._executing.remove(run.work)
 
     async def _hand_in(self, run: HeldRun) -> None:
-        await asyncio.wait([run.work])
+        reporting = asyncio.create_task(run.report())
+        try:
+            await asyncio.wait([run.work])
+        finally:
+            reporting.cancel()
         result = run.result()
         log.info("Run %d %s", result.run_id, "answered" if result.answer else "failed" if result.failure else "ended")
         while True:
@@ -197,7 +207,7 @@ class Worker:
                 break
             except Exception as error:
                 log_fault(f"The result of run {result.run_id} was not accepted", error)
-                # If the run were just dropped, the desk would hand it out again and its work would be done twice.
+                # If the run were just dropped, the bot would hand it out again and its work would be done twice.
                 failure = f"The run's result could not be stored ({type(error).__name__}). Try again."
                 if result.failure == failure:
                     if isinstance(error, JobSourceRefusal):

@@ -1,16 +1,16 @@
-"""The remote runtime "laptop", played by hand at the bot's desk. Its agent is @sleepy."""
+"""The remote runtime "laptop", played by hand at the bot's job source. Its agent is @sleepy."""
 
 from core.config import WorkspaceConfig
 from core.domain.jobs import Progress
 from core.domain.records import WorkerLease
 from core.execution import claims
-from core.runtimes.protocol import Active, Answer, CheckIn, File, Result, ToolRequest
+from core.runtimes.protocol import WIRE_VERSION, Active, Answer, CheckIn, File, Result, ToolRequest
 from core.store import Store
 
 
 class Laptop:
-    def __init__(self, company, worker="laptop-1"):
-        self.company, self.worker = company, worker
+    def __init__(self, company, worker="laptop-1", wire_version=WIRE_VERSION):
+        self.company, self.worker, self.wire_version = company, worker, wire_version
         self.jobs = []
 
     @property
@@ -18,7 +18,8 @@ class Laptop:
         return self.jobs[-1]
 
     async def check_in(self, *active, max_runs=4, problem=None):
-        orders = await self.company.beckon.desk.check_in(CheckIn(self.worker, "laptop", max_runs, active, problem))
+        state = CheckIn(self.worker, "laptop", max_runs, active, problem, wire_version=self.wire_version)
+        orders = await self.company.beckon.desk.check_in(state)
         self.jobs += orders.start
         await self.company.settle()
         return orders
@@ -33,9 +34,9 @@ class Laptop:
     async def progress(self, **progress):
         await self.check_in(Active(self.job.run_id, Progress(**progress)))
 
-    async def ask(self, id="1", title="Run a command", detail="make test"):
+    async def ask(self, id="1", title="Run a command", detail="make test", **names):
         """True or False once the request is answered, and None until then."""
-        orders = await self.check_in(Active(self.job.run_id, requests=(ToolRequest(id, title, detail),)))
+        orders = await self.check_in(Active(self.job.run_id, requests=(ToolRequest(id, title, detail, **names),)))
         return orders.verdicts[0].allowed if orders.verdicts else None
 
     async def answer(self, text="Done.", files=None, skipped=()):
@@ -45,6 +46,11 @@ class Laptop:
 
     async def download(self, attachment):
         return await self.company.beckon.desk.download(self.worker, "laptop", self.job.run_id, attachment.id)
+
+    async def call(self, call):
+        reply = await self.company.beckon.desk.call(self.worker, "laptop", self.job.run_id, call)
+        await self.company.settle()
+        return reply
 
     async def vanish(self):
         """As when its lease runs out."""

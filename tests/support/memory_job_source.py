@@ -1,4 +1,4 @@
-"""The smallest desk that keeps the protocol, and a runtime whose runs a test ends."""
+"""The smallest job source, as written for release 0.1, and a runtime whose runs a test ends."""
 
 import asyncio
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import secrets
 from contextlib import suppress
 
 from aiohttp import web
@@ -15,6 +16,15 @@ def _text(content):
     if isinstance(content, list):
         return "\n\n".join(part["text"] for part in content if "text" in part)
     return content or ""
+
+
+class Use:
+    """A call of a tool, for `Call.use` or as what `respond` returns. `arguments` may also be raw text."""
+
+    def __init__(self, name, arguments=None):
+        self.name = name
+        self.arguments = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
+        self.id = f"call_{secrets.token_hex(6)}"
 
 
 class Call:
@@ -37,6 +47,45 @@ class Call:
     def prompt(self):
         return self._said_by("user")
 
+    @property
+    def tools(self):
+        """The names of the tools that the model was offered."""
+        return [each.get("function", each)["name"] for each in self.body.get("tools", [])]
+
+    @property
+    def results(self):
+        """The texts of what tools have answered in this run, oldest first."""
+        if not self._anthropic:
+            return [_text(message["content"]) for message in self.body["messages"] if message["role"] == "tool"]
+        parts = [
+            part for each in self.body["messages"] if isinstance(each["content"], list) for part in each["content"]
+        ]
+        return [_text(part["content"]) for part in parts if part["type"] == "tool_result"]
+
+    async def use(self, *uses):
+        """Ends this call by calling tools. Their results come with the next call."""
+        await self._begin()
+        if self._anthropic:
+            await self._event("content_block_stop", index=0)
+        for index, use in enumerate(uses):
+            if self._anthropic:
+                block = {"type": "tool_use", "id": use.id, "name": use.name, "input": {}}
+                await self._event("content_block_start", index=index + 1, content_block=block)
+                delta = {"type": "input_json_delta", "partial_json": use.arguments}
+                await self._event("content_block_delta", index=index + 1, delta=delta)
+                await self._event("content_block_stop", index=index + 1)
+            else:
+                function = {"name": use.name, "arguments": use.arguments}
+                await self._chunk(
+                    {"tool_calls": [{"index": index, "id": use.id, "type": "function", "function": function}]}
+                )
+        await self._end("tool_use" if self._anthropic else "tool_calls")
+
+    async def think(self, text):
+        """Streams reasoning, as Chat Completions servers do."""
+        await self._begin()
+        await self._chunk({"reasoning_content": text})
+
     async def say(self, text):
         await self._begin()
         for word in re.findall(r"\S+\s*|\s+", text):
@@ -48,22 +97,28 @@ class Call:
     async def finish(self, text="", *, out_of_tokens=False):
         await self.say(text)
         if self._anthropic:
-            delta = {"stop_reason": "max_tokens" if out_of_tokens else "end_turn", "stop_sequence": None}
             await self._event("content_block_stop", index=0)
+            await self._end("max_tokens" if out_of_tokens else "end_turn")
+        else:
+            await self._end("length" if out_of_tokens else "stop")
+
+    async def _end(self, reason):
+        if self._anthropic:
+            delta = {"stop_reason": reason, "stop_sequence": None}
             await self._event("message_delta", delta=delta, usage={"output_tokens": OUTPUT_TOKENS})
             await self._event("message_stop")
         else:
             usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
-            await self._chunk({}, "length" if out_of_tokens else "stop")
+            await self._chunk({}, reason)
             await self._chunk({}, choices=[], usage=usage | {"total_tokens": INPUT_TOKENS + OUTPUT_TOKENS})
             await self._write("data: [DONE]\n\n")
         self.ended.set()
 
-    async def fail(self, status, message, code="error"):
+    async def fail(self, status, message, code="error", headers=None):
         """An HTTP error or, once words were said, an error inside the stream."""
         error = {"message": message, "type": code, "code": code}
         if not self._response.prepared:
-            self._response = web.json_response({"type": "error", "error": error}, status=status)
+            self._response = web.json_response({"type": "error", "error": error}, status=status, headers=headers)
         elif self._anthropic:
             await self._event("error", error=error)
         else:
@@ -106,7 +161,7 @@ class Call:
 
 
 class ScriptedModel:
-    """`base_url` suits both providers. `respond(call)` may answer a call at once; if it gives None, the call waits."""
+    """`base_url` suits both providers. `respond(call)` may answer at once, with text or a `Use`; on None, it waits."""
 
     def __init__(self, respond=None, port=0):
         self.respond = respond
@@ -143,7 +198,7 @@ class ScriptedModel:
         self.calls.append(call)
         try:
             if self.respond and (text := self.respond(call)) is not None:
-                await call.finish(text)
+                await (call.use(text) if isinstance(text, Use) else call.finish(text))
             else:
                 async with self._arrived:
                     self._parked.append(call)

@@ -1,0 +1,55 @@
+"""Answers the calls that runs make to the bot. A call is authorised by its run, which must be the caller's own."""
+
+from collections.abc import Callable
+from typing import Any
+
+from core.domain.jobs import Usage
+from core.domain.records import Run
+from core.domain.states import RunState
+from core.execution import claims
+from core.runtimes.calls import Call, DownloadFile, ReportUsage
+from core.runtimes.protocol import JobSourceRefusal
+from core.store import Tx
+
+MOST_TOKENS = 10**12
+
+
+def keep_usage(tx: Tx, run: Run, usage: Usage) -> Run:
+    """Stores a run's usage so far. No figure ever falls, so reports may be repeated or arrive out of order."""
+    known = vars(run.usage)
+    highest = {
+        name: max(filter(_is_possible, (known[name], figure)), default=None) for name, figure in vars(usage).items()
+    }
+    return run if highest == known else tx.change(run, usage=Usage(**highest))
+
+
+def _is_possible(figure: float | None) -> bool:
+    return figure is not None and 0 <= figure <= MOST_TOKENS
+
+
+def _report_usage(tx: Tx, run: Run, call: ReportUsage) -> None:
+    keep_usage(tx, run, call.usage)
+
+
+def _find_upload(tx: Tx, run: Run, call: DownloadFile) -> Any:
+    return claims.upload(tx, run.worker or "", run.runtime, run.id, call.attachment_id)
+
+
+# Each handler runs in one transaction, with the run locked. What it returns is the reply, unless the call has a second
+# step that waits for the network: see `StoreJobSource.after`.
+HANDLERS: dict[type[Call[Any]], Callable[[Tx, Run, Any], Any]] = {
+    DownloadFile: _find_upload,
+    ReportUsage: _report_usage,
+}
+AFTER_THE_END = (ReportUsage,)  # the calls that a run may still make once it was stopped or cut off
+
+
+def answer(tx: Tx, worker: str, runtime: str, run_id: int, call: Call[Any]) -> Any:
+    if not tx.find(Run, id=run_id, worker=worker, runtime=runtime):
+        raise JobSourceRefusal(f"Run {run_id} does not belong to this worker")
+    run = tx.locked(Run, run_id)
+    if run.state != RunState.RUNNING and not isinstance(call, AFTER_THE_END):
+        raise JobSourceRefusal(f"Run {run_id} is not a run in progress")
+    if type(call) not in HANDLERS:
+        raise JobSourceRefusal(f"The bot does not answer the call {type(call).__name__}")
+    return HANDLERS[type(call)](tx, run, call)
