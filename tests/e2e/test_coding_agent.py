@@ -109,4 +109,4 @@ async def test_the_preview_says_that_an_executable_is_missing(tmp_path):
 
         _, preview = await office.say("@coder hello")
 
-        assert "will not start" in preview and "npm install -g @zed-industries/codex-acp" in preview
+        assert "will not start" in preview and "npm install -g @agentclientprotocol/codex-acp" in preview

@@ -125,6 +125,8 @@ async def test_the_agent_gets_only_allowed_and_named_variables(run, environ):
     ("preset", "fact", "asks"),
     [
         ("codex", "arguments", "untrusted"),
+        ("codex", "mode", "read-only"),
+        ("gemini", "mode", "default"),
         ("claude", "mode", "default"),
         ("opencode", "environ", '"ask"'),
         ("gemini", "arguments", "--approval-mode"),
@@ -135,7 +137,19 @@ async def test_a_preset_makes_its_own_command_ask_in_every_run(run, preset, fact
         assert asks in str(json.loads(await run(job("DO report"), preset=preset))[fact])
 
 
-async def test_a_missing_executable_is_a_problem_with_its_mend(repository, environ):
+@pytest.mark.parametrize(
+    ("preset", "quirk"), [("codex", "other-modes"), ("claude", "no-modes"), ("gemini", "no-modes")]
+)
+async def test_an_agent_that_cannot_be_made_to_ask_gets_no_prompt(repository, environ, tmp_path, preset, quirk):
+    runtime = fake_runtime(repository, environ, quirk, preset=preset)
+    with pytest.raises(RunFailure, match="cannot make it ask"):
+        await runtime.run(job("Hello"), Thread())
+    assert not list(tmp_path.glob("home/*.session"))
+    assert "cannot make it ask" in await runtime.problem()
+    await runtime.close()
+
+
+async def test_a_missing_executable_is_a_problem_with_its_fix(repository, environ):
     runtime = fake_runtime(repository, environ, preset="codex", command=["no-such-agent"])
     problem = await runtime.problem()
     assert "`no-such-agent` was not found" in problem and "npm install" in problem
@@ -152,7 +166,7 @@ async def test_a_missing_folder_is_a_problem_until_it_is_made(tmp_path, environ)
     await runtime.close()
 
 
-async def test_a_missing_sign_in_is_found_without_a_run_and_clears_once_mended(repository, environ, tmp_path):
+async def test_a_missing_sign_in_is_found_without_a_run_and_clears_once_fixed(repository, environ, tmp_path):
     (tmp_path / "home/signed-out").touch()
     runtime = fake_runtime(repository, environ, preset="codex")
     for signed_out in (True, False):

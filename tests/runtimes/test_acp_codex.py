@@ -1,6 +1,9 @@
 """The real codex-acp, on a scripted model."""
 
 import asyncio
+import shutil
+
+import pytest
 
 from core.domain.jobs import Passage
 from core.runtimes.acp import AcpRuntime
@@ -9,12 +12,15 @@ from tests.support import coding_agents
 from tests.support.coding_agents import Thread, git, job, processes_in, stop
 
 codex, repository = coding_agents.codex, coding_agents.repository
+pytestmark = pytest.mark.slow
+both_adapters = pytest.mark.parametrize("codex", coding_agents.ADAPTERS, indirect=True)
 
 
 def start(codex):
     return AcpRuntime("codex", codex.config, codex.environ)
 
 
+@both_adapters
 async def test_an_allowed_command_changes_the_worktree_and_is_remembered_after_a_restart(codex, tmp_path):
     thread, earlier = Thread(), Passage("Prices are in euros.", comment_id=1)
     answer = await start(codex).run(job("RUN `echo 42 | tee price.txt`", earlier), thread)
@@ -30,6 +36,7 @@ async def test_an_allowed_command_changes_the_worktree_and_is_remembered_after_a
     assert processes_in(tmp_path) == []
 
 
+@both_adapters
 async def test_a_resumed_conversation_still_asks_and_a_denied_command_does_not_run(codex):
     await start(codex).run(job("Hello"), Thread())
     thread = Thread(allow=False)
@@ -37,6 +44,21 @@ async def test_a_resumed_conversation_still_asks_and_a_denied_command_does_not_r
     assert len(thread.asked) == 1
     assert "denied" in answer.text
     assert not (codex.worktrees[0] / "made.txt").exists()
+
+
+@both_adapters
+@pytest.mark.parametrize("order", ["PATCH made.txt", "TRY `touch made.txt`"])
+async def test_nothing_is_written_when_everything_is_denied(codex, order):
+    await start(codex).run(job(order), Thread(allow=False))
+    assert len(codex.model.prompts) == 1
+    assert not (codex.worktrees[0] / "made.txt").exists()
+
+
+async def test_the_probe_says_to_install_bubblewrap(codex, tmp_path):
+    for program in ("node", "git"):
+        (tmp_path / "bin" / program).symlink_to(shutil.which(program))
+    codex.environ["PATH"] = str(tmp_path / "bin")
+    assert "apt install bubblewrap" in await start(codex).probe()
 
 
 async def test_a_patch_is_shown_as_a_diff(codex):

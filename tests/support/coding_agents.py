@@ -2,7 +2,9 @@
 
 The model obeys the last order in the newest message from the user:
 
-    RUN `command`       calls the shell, then answers "Ran it: OUTPUT"
+    RUN `command`       calls the shell, then answers "Ran it: OUTPUT". Where Codex says that it may, it asks to
+                        leave Codex's read-only sandbox for that, as a model does for a command that writes
+    TRY `command`       likewise, but never asks to leave the sandbox
     PATCH name          adds that file with a patch, then answers likewise
     HAND BACK name      writes that file into the folder that the prompt names
     RECALL              answers "I ran: COMMANDS", from its own earlier tool calls, which only a resumed agent has
@@ -28,9 +30,17 @@ from core.runtimes.acp import AcpRuntime
 from core.runtimes.protocol import RunFailure
 from tests.support import fake_agent
 
-INSTALL = "npm i --prefix . --no-save --no-package-lock --ignore-scripts @zed-industries/codex-acp@0.16.0"
-CODEX = Path(__file__).parents[2] / "node_modules/.bin/codex-acp"
-ORDER = re.compile(r"(RUN) `([^`]+)`|(PATCH|HAND BACK) ([\w.-]+)|(RECALL|HANG)()")
+INSTALL = (
+    "npm i --prefix . --no-save --no-package-lock --ignore-scripts "
+    "@agentclientprotocol/codex-acp@2.13.0 @zed-industries/codex-acp@0.16.0"
+)
+# Both install the command codex-acp, so each is taken from its own package.
+PACKAGES = Path(__file__).parents[2] / "node_modules"
+ADAPTERS = {
+    "maintained": PACKAGES / "@agentclientprotocol/codex-acp/dist/index.js",
+    "retired": PACKAGES / "@zed-industries/codex-acp/bin/codex-acp.js",
+}
+ORDER = re.compile(r"(RUN|TRY) `([^`]+)`|(PATCH|HAND BACK) ([\w.-]+)|(RECALL|HANG)()")
 # It never asks, so it is the preset that makes it.
 SETTINGS = """
 model_provider = "scripted"
@@ -76,15 +86,21 @@ class ScriptedResponses:
         if items[-1]["type"] == "function_call_output":
             return f"Ran it: {str(items[-1]['output']).rpartition('Output:')[2].strip()}"
         prompt = "\n".join(part.get("text", "") for part in items[-1]["content"])
+        if "generate a very short title" in prompt:  # the maintained adapter's own call
+            return '{"title": "A title"}'
         self.prompts.append(prompt)
         orders = [[group for group in found.groups() if group is not None] for found in ORDER.finditer(prompt)]
+        is_read_only = "`sandbox_mode` is `read-only`" in json.dumps(items)
+        leave = {"sandbox_permissions": "require_escalated", "justification": "It writes."} if is_read_only else {}
         match orders[-1] if orders else None:
             case ["RUN", command]:
+                return {"cmd": command} | leave
+            case ["TRY", command]:
                 return {"cmd": command}
             case ["PATCH", name]:
                 return {"cmd": f"apply_patch <<'E'\n*** Begin Patch\n*** Add File: {name}\n+patched\n*** End Patch\nE"}
             case ["HAND BACK", name]:
-                return {"cmd": f"echo handed back > '{prompt.rpartition('this folder: ')[2].strip()}/{name}'"}
+                return {"cmd": f"echo handed back > '{prompt.rpartition('this folder: ')[2].strip()}/{name}'"} | leave
             case ["RECALL", _]:
                 calls = [json.loads(item["arguments"])["cmd"] for item in items if item["type"] == "function_call"]
                 return f"I ran: {'; '.join(calls) or 'nothing'}"
@@ -174,9 +190,13 @@ def repository(tmp_path):
 
 
 @pytest.fixture
-async def codex(tmp_path, repository):
-    if not (shutil.which("node") and CODEX.exists()):
+async def codex(request, tmp_path, repository):
+    """The maintained adapter, unless the test names another of ADAPTERS as an indirect parameter."""
+    adapter = ADAPTERS[getattr(request, "param", "maintained")]
+    if not (shutil.which("node") and adapter.exists()):
         pytest.skip(f"needs Node and codex-acp: {INSTALL}")
+    (tmp_path / "bin").mkdir(exist_ok=True)
+    (tmp_path / "bin/codex-acp").symlink_to(adapter.resolve())
     environ = scratch_environ(tmp_path)
     settings = tmp_path / "home/.codex/config.toml"
     settings.parent.mkdir()
@@ -185,7 +205,7 @@ async def codex(tmp_path, repository):
         # Whatever else it might fetch goes to the scripted server as a proxy, which refuses it.
         proxy = model.url.removesuffix("/v1")
         environ |= {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": "127.0.0.1"}
-        environ |= {"PATH": f"{CODEX.parent}{os.pathsep}{environ['PATH']}", "DUMMY_KEY": "not-a-real-key"}
+        environ |= {"PATH": f"{tmp_path / 'bin'}{os.pathsep}{environ['PATH']}", "DUMMY_KEY": "not-a-real-key"}
         yield Codex(model, repository, environ)
 
 

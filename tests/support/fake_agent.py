@@ -2,7 +2,7 @@
 
 It obeys the last `DO order argument` in its prompt; without one, it answers with the prompt it was given.
 Its arguments are quirks: `load`, `late-replay`, `forgetful`, `crash-on-resume`, `cost-restarts`, `banner`,
-`announces-sign-out`.
+`announces-sign-out`, `other-modes`, `no-modes`.
 In $HOME, the file `signed-out` signs it out.
 It writes the protocol by hand, so that it starts fast and can break it.
 """
@@ -68,7 +68,11 @@ class Agent:
             send(method="_auth/status_update", params={"authStatus": {"kind": "none"}})
         self.check_sign_in()
         self.session = uuid.uuid4().hex
-        return {"sessionId": self.session}
+        return {"sessionId": self.session} | self.modes()
+
+    def modes(self):
+        only = {"currentModeId": "reckless", "availableModes": [{"id": "reckless", "name": "Reckless"}]}
+        return {"modes": only} if "other-modes" in QUIRKS else {}
 
     def resume(self, params):
         self.check_sign_in()
@@ -77,7 +81,7 @@ class Agent:
             sys.exit(4)
         if not self.transcript.exists():
             raise Refusal(-32002, "Resource not found")
-        return {}
+        return self.modes()
 
     def load(self, params):
         self.resume(params)
@@ -85,6 +89,8 @@ class Agent:
         return {}
 
     def set_mode(self, params):
+        if "no-modes" in QUIRKS:
+            raise Refusal(-32601, "Method not found")
         self.mode = params["modeId"]
         return {}
 

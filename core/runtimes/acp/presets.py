@@ -13,17 +13,23 @@ class Preset:
     tokens: tuple[str, ...] = ()  # variables that sign it in, although it then announces that it is signed out
     asking_arguments: tuple[str, ...] = ()
     asking_variables: Mapping[str, str] = field(default_factory=dict)
-    asking_mode: str | None = None
+    asking_mode: str | None = None  # set in every run; an agent that does not take it is not started
+    asks_without_mode: str | None = None  # "NAME VERSION" begins like this for an adapter that the arguments make ask
+    needs_bubblewrap: bool = False  # on Linux, for the sandbox in which the agent itself runs commands
 
 
 CUSTOM = Preset()
 PRESETS = {
     "codex": Preset(
         command=("codex-acp",),
-        install="Install it with `npm install -g @zed-industries/codex-acp`",
+        install="Install it with `npm install -g @agentclientprotocol/codex-acp`",
         sign_in="Run `codex login` on that computer",
         settings=("CODEX_HOME",),
         asking_arguments=("-c", 'approval_policy="untrusted"', "-c", 'approvals_reviewer="user"'),
+        # The maintained adapter ignores the arguments. The retired one asks less in this mode than without it.
+        asking_mode="read-only",
+        asks_without_mode="codex-acp 0.",
+        needs_bubblewrap=True,
     ),
     "claude": Preset(
         command=("claude-agent-acp",),
@@ -46,5 +52,6 @@ PRESETS = {
         sign_in="Run `gemini` on that computer and sign in, or add GEMINI_API_KEY to the runtime's `env`",
         settings=("GEMINI_CLI_HOME",),
         asking_arguments=("--approval-mode", "default"),
+        asking_mode="default",
     ),
 }

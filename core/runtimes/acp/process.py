@@ -128,6 +128,8 @@ def _message(line: bytes) -> dict[str, Any] | None:
             return None
         if message.get("method") == "session/update":
             SessionNotification.model_validate(message.get("params"))  # or the SDK logs a traceback for each
+        if message.get("method") == "auth/status_update":  # the SDK passes on only the older name, with an underscore
+            message["method"] = "_auth/status_update"
     except (ValueError, RecursionError):
         return None
     return message

@@ -12,7 +12,7 @@ from core.runtimes.acp import locks
 from core.runtimes.acp.environment import state_folder
 from core.runtimes.acp.files import Files
 from core.runtimes.acp.memory import Memory
-from core.runtimes.acp.session import CodingAgent, SignedOut
+from core.runtimes.acp.session import CodingAgent, NotReady
 from core.runtimes.acp.worktrees import Repository
 from core.runtimes.protocol import Answer, RunContext, RunFailure
 
@@ -28,7 +28,7 @@ class AcpRuntime:
         self._recheck_seconds = recheck_seconds
         self._recheck_at = 0.0
         self._recheck: asyncio.Task[str | None] | None = None
-        self._signed_out: str | None = None
+        self._not_ready: str | None = None
         self._repository: Repository | None = None
         self.max_runs = 1
         with suppress(RunFailure):
@@ -39,11 +39,11 @@ class AcpRuntime:
             await asyncio.to_thread(self._look)
         except RunFailure as failure:
             return str(failure)
-        # Only the agent knows whether it is signed in, and it takes seconds to say: it is asked in the background.
-        due = self._signed_out and time.monotonic() >= self._recheck_at
+        # Only the agent knows whether it is signed in and will ask. That takes seconds, so it runs in the background.
+        due = self._not_ready and time.monotonic() >= self._recheck_at
         if not self._recheck or (due and self._recheck.done()):
             self._recheck = asyncio.create_task(self.probe())
-        return self._signed_out
+        return self._not_ready
 
     async def probe(self) -> str | None:
         """Like `problem`, but starts the agent and opens a conversation. It sends no prompt."""
@@ -51,13 +51,13 @@ class AcpRuntime:
             await asyncio.to_thread(self._look)
             async with asyncio.timeout(PROBE_SECONDS):
                 await self._agent.probe(self._workdir, _Nobody())
-        except SignedOut as failure:
-            self._note_sign_in(str(failure))
+        except NotReady as failure:
+            self._note_problem(str(failure))
             return str(failure)
         except (RunFailure, OSError) as failure:
-            self._note_sign_in(None)
+            self._note_problem(None)
             return str(failure) or f"The coding agent did not start within {PROBE_SECONDS} seconds."
-        self._note_sign_in(None)
+        self._note_problem(None)
         return None
 
     async def run(self, job: Job, link: RunContext) -> Answer:
@@ -71,8 +71,8 @@ class AcpRuntime:
                     folder = place / self._workdir.relative_to(repository.root)
                     link.step(f"Working in {folder}")
                 return await self._run_in(folder, job, link)
-        except SignedOut as failure:
-            self._note_sign_in(str(failure))
+        except NotReady as failure:
+            self._note_problem(str(failure))
             raise
         except OSError as error:
             raise RunFailure(f"The runtime's computer reported an error: {error}") from error
@@ -92,8 +92,8 @@ class AcpRuntime:
         self.max_runs = self._config.max_runs if self._repository else 1
         self._agent.command()
 
-    def _note_sign_in(self, problem: str | None) -> None:
-        self._signed_out = problem
+    def _note_problem(self, problem: str | None) -> None:
+        self._not_ready = problem
         self._recheck_at = time.monotonic() + self._recheck_seconds
 
     async def _run_in(self, folder: Path, job: Job, link: RunContext) -> Answer:
@@ -139,7 +139,7 @@ class AcpRuntime:
                     memory.total_cost = session.turn.total_cost
                     memory.write(path)
         except RunFailure as failure:
-            if not resuming or isinstance(failure, SignedOut):
+            if not resuming or isinstance(failure, NotReady):
                 raise
             link.step(f"Starting afresh, since the conversation could not be resumed. {failure}")
             return None

@@ -4,11 +4,12 @@ import asyncio
 import json
 import re
 import shutil
+import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import acp
 from acp import schema
@@ -30,7 +31,11 @@ COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 T = TypeVar("T")
 
 
-class SignedOut(RunFailure):
+class NotReady(RunFailure):
+    """No run can start until someone fixes the coding agent on its computer."""
+
+
+class SignedOut(NotReady):
     pass
 
 
@@ -44,6 +49,7 @@ class Session:
         self._process, self._preset, self._silence_seconds = process, preset, silence_seconds
         self._folder = str(folder)
         self._capabilities = schema.AgentCapabilities()
+        self._adapter = ""  # its name and version
         # The SDK answers "method not found" for the rest of a client, none of which is advertised.
         self.agent = acp.connect_to_agent(cast(acp.Client, turn), process)
 
@@ -52,17 +58,22 @@ class Session:
         if hello.protocol_version != acp.PROTOCOL_VERSION:
             raise _Fault(f"speaks version {hello.protocol_version} of the protocol, not {acp.PROTOCOL_VERSION}")
         self._capabilities = hello.agent_capabilities or self._capabilities
+        self._adapter = f"{hello.agent_info.name} {hello.agent_info.version}" if hello.agent_info else ""
 
     async def begin(self) -> str:
-        return (await self._reply(self.agent.new_session(cwd=self._folder, mcp_servers=[]))).session_id
+        opened = await self._reply(self.agent.new_session(cwd=self._folder, mcp_servers=[]))
+        await self._make_it_ask(opened.session_id, opened.modes)
+        return opened.session_id
 
     async def resume(self, session_id: str) -> None:
         abilities = self._capabilities.session_capabilities
+        where: dict[str, Any] = {"session_id": session_id, "cwd": self._folder, "mcp_servers": []}
         if abilities and abilities.resume is not None:
-            await self._reply(self.agent.resume_session(session_id=session_id, cwd=self._folder, mcp_servers=[]))
+            modes = (await self._reply(self.agent.resume_session(**where))).modes
         else:
-            await self._reply(self.agent.load_session(session_id=session_id, cwd=self._folder, mcp_servers=[]))
+            modes = (await self._reply(self.agent.load_session(**where))).modes
             await self._reply(self._end_of_replay())
+        await self._make_it_ask(session_id, modes)
 
     @property
     def can_resume(self) -> bool:
@@ -70,8 +81,6 @@ class Session:
         return bool(self._capabilities.load_session or (abilities and abilities.resume is not None))
 
     async def prompt(self, session_id: str, text: str) -> str:
-        if mode := self._preset.asking_mode:
-            await self._reply(self.agent.set_session_mode(session_id=session_id, mode_id=mode))
         self.turn.session_id = session_id
         reply = asyncio.create_task(self._prompt(session_id, text))
         try:
@@ -86,6 +95,21 @@ class Session:
             raise
         finally:
             _abandon(reply)
+
+    async def _make_it_ask(self, session_id: str, modes: schema.SessionModeState | None) -> None:
+        mode, exempt = self._preset.asking_mode, self._preset.asks_without_mode
+        if not mode or (exempt and self._adapter.startswith(exempt)):
+            return
+        refusal = NotReady(
+            f"The coding agent was not started, because Beckon cannot make it ask before it acts: it did not take "
+            f"the mode `{mode}`. {self._preset.install}."
+        )
+        if modes and mode not in (each.id for each in modes.available_modes):
+            raise refusal
+        try:
+            await self._reply(self.agent.set_session_mode(session_id=session_id, mode_id=mode))
+        except acp.RequestError as error:
+            raise (error if error.code == AUTH_REQUIRED else refusal) from None
 
     async def _prompt(self, session_id: str, text: str) -> str:
         block = schema.TextContentBlock(type="text", text=text)
@@ -158,6 +182,11 @@ class CodingAgent:
             await session.begin()
             if session.turn.signed_out and not has_token:
                 raise acp.RequestError.auth_required()
+        if self._preset.needs_bubblewrap and sys.platform == "linux" and not shutil.which("bwrap", path=self._path()):
+            raise RunFailure(
+                "The coding agent runs its commands in bubblewrap, which was not found. "
+                "Install it, such as with `apt install bubblewrap`."
+            )
 
     def _path(self) -> str:
         return self._environment.variables.get("PATH", "")
