@@ -34,6 +34,7 @@ class Job:
     instructions: str
     passages: tuple[Passage, ...]
     attachments: tuple[Attachment, ...] = ()
+    tools: tuple[str, ...] = ()  # the names that the agent lists
 
     def prompt(self, known: Callable[[Passage], bool] | None = None) -> str:
         """The whole prompt, or the prompt without the history that a resumed conversation already has."""

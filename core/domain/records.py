@@ -81,6 +81,7 @@ class AgentOrTeam:
     owner: str | None = None
     access: Access = "owner"
     runtime: str | None = None
+    tools: tuple[str, ...] = ()
     leader_id: int | None = None
     seats: tuple[TeamMember, ...] = ()
     linked_group: str | None = None  # an existing user group, named in the file
@@ -115,6 +116,22 @@ class RuntimeRecord:
     online: bool
     problem: str | None = None
     token_hash: str | None = None
+    approvers: tuple[str, ...] = ()  # people and user groups; if there are any, they answer in place of `approvals`
+    wire_version: int = 0  # of its oldest worker: 1 is release 0.1, and 0 that none has checked in yet
+    tool_problems: dict[str, str] = field(default_factory=dict)  # why each of its tool servers does not start
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolRecord:
+    """What the bot's beckon.toml says about a tool. How a server is started is never stored."""
+
+    id: str
+    access: Access = ()  # whose agents, made in Slack, may list it
+    approvals: Approvers = Approvers.OWNER
+    approvers: tuple[str, ...] = ()  # as for a runtime
+    ask: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +139,7 @@ class WorkerLease:
     id: str
     runtime: str
     lease_until: float  # by the real clock
+    wire_version: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -303,6 +321,7 @@ class Run:
     retried_as: int | None = None
     is_second_try: bool = False
     all_tools_allowed: bool = False
+    has_effects: bool = False  # it began a tool call that is not read-only
     has_line: bool = False  # it should have a status line
     line_ts: str | None = None
     line_pinged: bool = False
@@ -338,10 +357,43 @@ class Approval:
     request_id: str
     title: str
     detail: str
+    server: str = ""  # the [tools.NAME] whose approvers answer; empty for a coding agent's own tools
+    tool: str = ""  # what "Allow for this thread" covers; empty if the request names no tool
     state: ApprovalState = ApprovalState.OPEN
     decided_by: str | None = None
     ts: str | None = None
     due_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThreadAllowance:
+    """Lets one agent use one tool unasked in one discussion, for the same requesters, until `due_at`."""
+
+    id: int = 0
+    issue_id: int
+    discussion_id: int
+    agent_id: int
+    runtime: str
+    server: str
+    tool: str
+    requesters: tuple[str, ...]
+    allowed_by: str
+    due_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """A tool call that is not read-only. It is stored before it is made, so that no later run repeats it unawares."""
+
+    id: int = 0
+    issue_id: int
+    run_id: int
+    agent_id: int
+    call_id: str
+    comment_ids: tuple[int, ...]  # the requests that its run served
+    tool: str
+    arguments: str
+    outcome: str | None = None  # None if the run ended before the tool answered
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -89,6 +89,9 @@ class Cause(StrEnum):
     NO_RUNTIME = auto()
     RUNTIME_DENIED = auto()
     RUNTIME_PROBLEM = auto()
+    TOOL_DENIED = auto()
+    TOOL_PROBLEM = auto()
+    WORKER_TOO_OLD = auto()
     TOO_FAST = auto()
     FUSE = auto()
     BYSTANDER = auto()
@@ -134,6 +137,7 @@ class ApprovalState(StrEnum):
     OPEN = auto()
     ALLOWED = auto()
     ALLOWED_FOR_RUN = auto()
+    ALLOWED_FOR_THREAD = auto()
     DENIED = auto()
     TIMED_OUT = auto()
     VOID = auto()  # its run ended first

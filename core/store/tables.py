@@ -127,6 +127,16 @@ prompts = _table(records.Prompt, "prompts", _index("prompts_of_issue", "issue_id
 approvals = _table(
     records.Approval, "approvals", _index("one_approval_per_request", "run_id", "request_id", unique=True)
 )
+tools = _table(records.ToolRecord, "tools")
+thread_allowances = _table(
+    records.ThreadAllowance, "thread_allowances", _index("allowances_of_discussion", "discussion_id", "agent_id")
+)
+effects = _table(
+    records.Effect,
+    "effects",
+    _index("one_effect_per_call", "run_id", "call_id", unique=True),
+    _index("effects_of_agent", "issue_id", "agent_id"),
+)
 handed_files = _table(records.HandedFile, "handed_files")
 outbox = _table(
     records.OutboxEntry,

@@ -34,12 +34,65 @@ def upgrade() -> None:
 
 
 def _add_tables() -> None:
-    pass
+    _table(
+        "tools",
+        sa.Text,
+        {
+            "access": sa.Text,
+            "approvals": sa.Text,
+            "approvers": sa.Text,
+            "ask": sa.Text,
+            "allow": sa.Text,
+            "hosts": sa.Text,
+        },
+        {},
+    )
+    _table(
+        "thread_allowances",
+        NUMBER,
+        {
+            "issue_id": NUMBER,
+            "discussion_id": NUMBER,
+            "agent_id": NUMBER,
+            "runtime": sa.Text,
+            "server": sa.Text,
+            "tool": sa.Text,
+            "requesters": sa.Text,
+            "allowed_by": sa.Text,
+        },
+        {"due_at": sa.Double},
+        numbered=True,
+    )
+    _table(
+        "effects",
+        NUMBER,
+        {
+            "issue_id": NUMBER,
+            "run_id": NUMBER,
+            "agent_id": NUMBER,
+            "call_id": sa.Text,
+            "comment_ids": sa.Text,
+            "tool": sa.Text,
+            "arguments": sa.Text,
+        },
+        {"outcome": sa.Text},
+        numbered=True,
+    )
 
 
 def _add_columns() -> None:
-    pass
+    _column("colleagues", "tools", sa.Text, "[]")
+    _column("runtimes", "approvers", sa.Text, "[]")
+    _column("runtimes", "wire_version", NUMBER, "0")
+    _column("runtimes", "tool_problems", sa.Text, "{}")
+    _column("workers", "wire_version", NUMBER, "1")
+    _column("runs", "has_effects", sa.Boolean, sa.false())
+    _column("approvals", "server", sa.Text, "")
+    _column("approvals", "tool", sa.Text, "")
 
 
 def _add_indexes() -> None:
-    pass
+    _index("allowances_of_discussion", "thread_allowances", ["discussion_id", "agent_id"])
+    _index("thread_allowances_due", "thread_allowances", ["due_at"], where="due_at IS NOT NULL")
+    _index("effects_of_agent", "effects", ["issue_id", "agent_id"])
+    _index("one_effect_per_call", "effects", ["run_id", "call_id"], unique=True)
