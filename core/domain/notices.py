@@ -23,6 +23,8 @@ class Notice(StrEnum):
     TOO_LONG = auto()
     PICK_AGENT = auto()
     PICK_FOR_DM = auto()
+    MERGE_CHOICE = auto()
+    ALREADY_SET = auto()
     NO_AUTOCOMPLETE = auto()
     NO_USER_GROUP = auto()
     PREVIEW_CANCELLED = auto()

@@ -22,6 +22,7 @@ from core.domain.states import (
     PreviewState,
     Rule,
     RunState,
+    Shortcut,
     Source,
     TriggerState,
 )
@@ -193,6 +194,7 @@ class ThreadState:
     last_active: Target | None = None
     has_fallback: bool = False
     leaders: tuple[Target, ...] = ()
+    is_direct: bool = False  # in a person's direct messages with the app
 
 
 @dataclass(frozen=True)
@@ -222,6 +224,8 @@ class Comment:
     uploads: tuple[Upload, ...] = ()
     draft_id: int | None = None
     run_id: int | None = None
+    is_by_tool: bool = False  # a program sent it with its author's token, so it always needs Start
+    is_edited: bool = False
     standing: ThreadState | None = None
     rule: Rule | None = None
 
@@ -263,6 +267,8 @@ class Preview:
     mode: PreviewMode
     is_late: bool = False
     is_assignment: bool = False
+    is_by_tool: bool = False
+    shortcuts: tuple[Shortcut, ...] = ()
     created_at: float
     starts_at: float | None = None
     reminded: bool = False
@@ -280,6 +286,7 @@ class Trigger:
     team_id: int | None = None  # the agent runs as this team's leader
     source: Source
     named: bool = False
+    rule: Rule | None = None  # the routing rule that applied when the agent was asked
     acts_for: tuple[str, ...]
     delegated_by: tuple[int, ...] = ()  # the teams whose leaders wait for this work, outermost first
     watches: int = 0  # of a fallback: the agent whose silence fires it

@@ -96,6 +96,8 @@ class Cause(StrEnum):
     FUSE = auto()
     BYSTANDER = auto()
     EDITED = auto()
+    CANCELLED = auto()
+    REASSIGNED = auto()
     DELETED = auto()
     ANSWERED = auto()
     MERGED = auto()
@@ -124,6 +126,14 @@ NEXT_RUN_STATES = {
     RunState.RUNNING: {RunState.COMPLETE, RunState.FAILED, RunState.STOPPED},
 }
 ACTIVE = tuple(NEXT_RUN_STATES)
+
+
+class Shortcut(StrEnum):
+    """A change of settings that a preview offers beside Start and Cancel."""
+
+    AUTO = auto()  # skip previews like this one
+    MUTE = auto()  # mute the thread
+    MERGE = auto()  # keep the channel's threads apart
 
 
 class PreviewState(StrEnum):
