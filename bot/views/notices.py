@@ -70,6 +70,21 @@ WORDING = {
     Notice.UNASSIGNED: "*{name}* removed the assignee.",
     Notice.STATUS_SET: "*{name}* set the status to *{status}*.",
     Notice.SETTING_SET: "*{name}* set this channel's {setting} to *{value}*.",
+    Notice.INSTRUCTION_ADDED: (
+        ":pushpin: *{name}* added a standing instruction for this channel. It reaches the agents that they may run. "
+        "Deleting that message removes it, and `/beckon issue` lists them all."
+    ),
+    Notice.INSTRUCTION_CHANGED: ":pushpin: *{name}* changed a standing instruction for this channel.",
+    Notice.INSTRUCTION_REMOVED: ":pushpin: A standing instruction from *{author}* was removed{by}.",
+    Notice.INSTRUCTION_EMPTY: "Nothing was saved. Write the instruction after it: `!remember answer in German`.",
+    Notice.INSTRUCTION_TOO_LONG: (
+        f"That is not saved: a standing instruction holds at most {limits.CHANNEL_INSTRUCTION_CHARS:,} characters."
+    ),
+    Notice.TOO_MANY_INSTRUCTIONS: (
+        f"That is not saved: this channel already has {limits.CHANNEL_INSTRUCTIONS} standing instructions. "
+        "Remove one with `/beckon issue`."
+    ),
+    Notice.MAY_NOT_INSTRUCT: "That is not saved: only full members of this workspace can add a standing instruction.",
     Notice.MUTED: ":mute: *{name}* muted this thread. Replies start no agent until someone names one.",
     Notice.FALLBACK: "`@{target}` has not answered ({doing}), so the assignee, `@{agent}`, steps in.",
     Notice.HAND_OFF_BLOCKED: ":no_entry_sign: The hand-off to `@{agent}` is blocked: {cause}.",

@@ -21,6 +21,7 @@ class Attachment:
     name: str
     media_type: str
     size: int
+    comment_id: int | None = None  # in a job: the comment that it came with
 
 
 @dataclass(frozen=True)

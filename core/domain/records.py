@@ -53,6 +53,7 @@ class Member:
     name: str
     is_full: bool = True  # neither a guest nor of another organisation
     is_admin: bool = False
+    time_zone: str = ""  # its IANA name, such as Europe/Berlin
     is_active: bool = True
     preview: PreviewMode | None = None
     minute: int = 0
@@ -200,7 +201,8 @@ class ThreadState:
 @dataclass(frozen=True)
 class Upload:
     attachment: Attachment
-    url: str
+    url: str  # empty if Slack must first be asked about the file
+    text: str = ""  # the whole content, if the message carried it, as with an e-mail
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -233,6 +235,18 @@ class Comment:
     def is_readable(self) -> bool:
         """By agents."""
         return self.kind == CommentKind.PLAIN and self.state != CommentState.DELETED
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChannelInstruction:
+    """What a member asked agents to keep to in one channel, with `!remember`. Retention leaves it."""
+
+    id: int = 0
+    issue_id: int
+    comment_id: int
+    ts: str  # of that comment, which retention may since have removed
+    member_id: str
+    text: str
 
 
 @dataclass(frozen=True, kw_only=True)

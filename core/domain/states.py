@@ -27,6 +27,7 @@ class CommentKind(StrEnum):
     NOTE = auto()
     STOP = auto()
     MUTE = auto()
+    REMEMBER = auto()
     WHY = auto()
 
 

@@ -95,9 +95,15 @@ comments = _table(
     "comments",
     _index("one_comment_per_message", "issue_id", "ts", unique=True),
     _index("comments_in_order", "discussion_id", "position"),
+    _index("comments_with_files", "discussion_id", "position", where="uploads != '[]'"),
     _index("answers_in_order", "discussion_id", "position", where="agent_id IS NOT NULL"),
     _index("answers_of_run", "run_id", where="run_id IS NOT NULL"),
     _index("pending_comments", "discussion_id", "position", where="state = 'pending'"),
+)
+channel_instructions = _table(
+    records.ChannelInstruction,
+    "channel_instructions",
+    _index("one_instruction_per_message", "issue_id", "ts", unique=True),
 )
 drafts = _table(records.Draft, "drafts")
 previews = _table(records.Preview, "previews", _index("previews_of_member", "member_id", "state", "issue_id"))

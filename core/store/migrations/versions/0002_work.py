@@ -35,6 +35,13 @@ def upgrade() -> None:
 
 def _add_tables() -> None:
     _table(
+        "channel_instructions",
+        NUMBER,
+        {"issue_id": NUMBER, "comment_id": NUMBER, "ts": sa.Text, "member_id": sa.Text, "text": sa.Text},
+        {},
+        numbered=True,
+    )
+    _table(
         "tools",
         sa.Text,
         {
@@ -81,6 +88,7 @@ def _add_tables() -> None:
 
 
 def _add_columns() -> None:
+    _column("members", "time_zone", sa.Text, "")
     _column("colleagues", "tools", sa.Text, "[]")
     _column("runtimes", "approvers", sa.Text, "[]")
     _column("runtimes", "wire_version", NUMBER, "0")
@@ -97,6 +105,8 @@ def _add_columns() -> None:
 
 
 def _add_indexes() -> None:
+    _index("comments_with_files", "comments", ["discussion_id", "position"], where="uploads != '[]'")
+    _index("one_instruction_per_message", "channel_instructions", ["issue_id", "ts"], unique=True)
     _index("allowances_of_discussion", "thread_allowances", ["discussion_id", "agent_id"])
     _index("thread_allowances_due", "thread_allowances", ["due_at"], where="due_at IS NOT NULL")
     _index("effects_of_agent", "effects", ["issue_id", "agent_id"])
