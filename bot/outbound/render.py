@@ -116,9 +116,9 @@ class _Composer:
         return self._call("chat.delete", channel=self.channel, ts=self.tx.get(Comment, self.entry.about).ts)
 
     def reaction(self) -> Call | None:
-        comment = self.tx.get(Comment, self.entry.about)
+        comment, name = self.tx.get(Comment, self.entry.about), self.entry.details.get("name", "eyes")
         return (
-            self._call("reactions.add", channel=self.channel, timestamp=comment.ts, name="eyes") if comment.ts else None
+            self._call("reactions.add", channel=self.channel, timestamp=comment.ts, name=name) if comment.ts else None
         )
 
     def pause(self) -> Call | None:

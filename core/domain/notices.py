@@ -53,6 +53,7 @@ class Notice(StrEnum):
     MAY_NOT_APPROVE = auto()
     NOTHING_TO_RETRY = auto()
     NOTHING_TO_CONTINUE = auto()
+    NOTHING_TO_INTERRUPT = auto()
     BAD_STATUS = auto()
     BAD_FIELD = auto()
     NOT_A_MEMBER = auto()

@@ -176,6 +176,7 @@ class Discussion:
     agent_turns: int = 0
     leaders: dict[int, int] = field(default_factory=dict)  # the team that each agent leads here
     no_preview_for: tuple[str, ...] = ()
+    pause_ts: str | None = None  # its one message with Continue
 
 
 @dataclass(frozen=True)
@@ -309,6 +310,9 @@ class Trigger:
     cause: Cause | None = None
     preview_id: int | None = None
     run_id: int | None = None
+    dropped_for: Cause | None = None  # of a report: why the delegated work never started
+    is_edited_out: bool = False  # an edit took it back after its run had started, so it cannot be retried
+    tried_in: tuple[int, ...] = ()  # the earlier runs that started with it and gave no answer
     fell_silent: bool = False  # nobody named the agent, and it had nothing to add
     due_at: float | None = None
 
@@ -344,9 +348,36 @@ class Run:
     all_tools_allowed: bool = False
     has_effects: bool = False  # it began a tool call that is not read-only
     has_line: bool = False  # it should have a status line
+    line_ts: str | None = None  # release 0.1 kept these two here; `ThreadRequest` has them
+    line_pinged: bool = False
+    has_shown_words: bool = False  # its status line has shown some of its answer, which holds a fallback back
+    turn: int = 0  # runs that wait for a place on a runtime start in this order
+    due_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThreadRequest:
+    """What one discussion asks of a run. It has its own requesters, status line, Stop and Retry."""
+
+    id: int = 0
+    issue_id: int
+    run_id: int
+    discussion_id: int
+    requesters: tuple[str, ...]  # empty once all its triggers have left the run
+    speakers: tuple[str, ...] = ()  # who had commented in the discussion when the run started
+    passed_to: int | None = None  # the run that took its triggers over
+    is_folded: bool = False  # it has no status line, because another line speaks for it
     line_ts: str | None = None
     line_pinged: bool = False
-    due_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requester:
+    """One member of `Run.requesters`, in a table by which a person's runs can be found."""
+
+    id: int = 0
+    run_id: int
+    member_id: str
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -69,7 +69,7 @@ class Source(StrEnum):
 class TriggerState(StrEnum):
     HELD = auto()  # in a preview
     PAUSED = auto()  # behind Continue
-    SCHEDULED = auto()  # a fallback that is not yet due
+    SCHEDULED = auto()  # a fallback that is not yet due, or a report that waits for other delegated work
     RELEASED = auto()  # in a run
     UNTICKED = auto()
     BLOCKED = auto()
@@ -107,6 +107,7 @@ class Cause(StrEnum):
     NO_ASSIGNEE = auto()
     CLOSED = auto()
     CUT_OFF = auto()
+    INTERRUPTED = auto()
     NO_OUTPUT = auto()
     TOO_MUCH_OUTPUT = auto()
     WAITED_TOO_LONG = auto()

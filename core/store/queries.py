@@ -81,7 +81,7 @@ STARTABLE = (
             _overlap(_ahead.c.scope, runs.c.scope),
         )
     )
-    .order_by(runs.c.id)
+    .order_by(runs.c.turn, runs.c.id)
     .limit(sa.bindparam("count"))
 )
 RUNNING_ON_WORKER = sa.select(runs.c.id).where(

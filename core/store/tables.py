@@ -124,6 +124,18 @@ runs = _table(
     _index("runs_by_state", "state", "runtime"),
     _index("runs_of_issue", "issue_id"),
 )
+requests = _table(
+    records.ThreadRequest,
+    "requests",
+    _index("one_request_per_run_and_discussion", "run_id", "discussion_id", unique=True),
+    _index("requests_of_discussion", "discussion_id"),
+)
+requesters = _table(
+    records.Requester,
+    "requesters",
+    _index("one_requester_per_run_and_member", "run_id", "member_id", unique=True),
+    _index("runs_of_member", "member_id", "run_id"),
+)
 conversations = _table(
     records.Conversation,
     "conversations",

@@ -42,6 +42,22 @@ def _add_tables() -> None:
         numbered=True,
     )
     _table(
+        "requests",
+        NUMBER,
+        {
+            "issue_id": NUMBER,
+            "run_id": NUMBER,
+            "discussion_id": NUMBER,
+            "requesters": sa.Text,
+            "speakers": sa.Text,
+            "is_folded": sa.Boolean,
+            "line_pinged": sa.Boolean,
+        },
+        {"passed_to": NUMBER, "line_ts": sa.Text},
+        numbered=True,
+    )
+    _table("requesters", NUMBER, {"run_id": NUMBER, "member_id": sa.Text}, {}, numbered=True)
+    _table(
         "tools",
         sa.Text,
         {
@@ -94,12 +110,18 @@ def _add_columns() -> None:
     _column("runtimes", "wire_version", NUMBER, "0")
     _column("runtimes", "tool_problems", sa.Text, "{}")
     _column("workers", "wire_version", NUMBER, "1")
+    _column("discussions", "pause_ts", sa.Text)
     _column("comments", "is_by_tool", sa.Boolean, sa.false())
     _column("comments", "is_edited", sa.Boolean, sa.false())
     _column("previews", "is_by_tool", sa.Boolean, sa.false())
     _column("previews", "shortcuts", sa.Text, "[]")
     _column("triggers", "rule", sa.Text)
+    _column("triggers", "dropped_for", sa.Text)
+    _column("triggers", "is_edited_out", sa.Boolean, sa.false())
+    _column("triggers", "tried_in", sa.Text, "[]")
     _column("runs", "has_effects", sa.Boolean, sa.false())
+    _column("runs", "has_shown_words", sa.Boolean, sa.false())
+    _column("runs", "turn", NUMBER, "0")
     _column("approvals", "server", sa.Text, "")
     _column("approvals", "tool", sa.Text, "")
 
@@ -107,6 +129,10 @@ def _add_columns() -> None:
 def _add_indexes() -> None:
     _index("comments_with_files", "comments", ["discussion_id", "position"], where="uploads != '[]'")
     _index("one_instruction_per_message", "channel_instructions", ["issue_id", "ts"], unique=True)
+    _index("one_request_per_run_and_discussion", "requests", ["run_id", "discussion_id"], unique=True)
+    _index("requests_of_discussion", "requests", ["discussion_id"])
+    _index("one_requester_per_run_and_member", "requesters", ["run_id", "member_id"], unique=True)
+    _index("runs_of_member", "requesters", ["member_id", "run_id"])
     _index("allowances_of_discussion", "thread_allowances", ["discussion_id", "agent_id"])
     _index("thread_allowances_due", "thread_allowances", ["due_at"], where="due_at IS NOT NULL")
     _index("effects_of_agent", "effects", ["issue_id", "agent_id"])
