@@ -24,6 +24,7 @@ CAUSES = {
     Cause.TOO_FAST: "you have reached this workspace's limit of runs per minute. Wait a minute, then ask again",
     Cause.FUSE: "the agents have taken many turns since a person last spoke",
     Cause.BYSTANDER: "someone who may not run it has commented here, and it would read that",
+    Cause.UNATTENDED: "a schedule or a watch began this work, and nobody is watching it",
     Cause.EDITED: "the comment was edited",
     Cause.CANCELLED: "its author pressed Cancel",
     Cause.REASSIGNED: "the assignee was changed first",

@@ -96,6 +96,7 @@ class Cause(StrEnum):
     TOO_FAST = auto()
     FUSE = auto()
     BYSTANDER = auto()
+    UNATTENDED = auto()
     EDITED = auto()
     CANCELLED = auto()
     REASSIGNED = auto()
