@@ -73,6 +73,9 @@ class _Composer:
     def direct(self) -> Call:
         return self._direct(self._notice())
 
+    def owner_gone(self) -> Call | None:
+        return None
+
     def notice(self) -> Call:
         return self._post(self._notice())
 

@@ -65,7 +65,8 @@ def link(url: str, text: str) -> str:
 
 
 def people(member_ids: tuple[str, ...]) -> str:
-    return " ".join(f"<@{id}>" for id in member_ids)
+    """Mentions each person or user group."""
+    return " ".join(f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>" for id in member_ids)
 
 
 def handle(colleague: AgentOrTeam) -> str:

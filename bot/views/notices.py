@@ -25,6 +25,10 @@ CAUSES = {
     Cause.FUSE: "the agents have taken many turns since a person last spoke",
     Cause.BYSTANDER: "someone who may not run it has commented here, and it would read that",
     Cause.UNATTENDED: "a schedule or a watch began this work, and nobody is watching it",
+    Cause.WORKSPACE_BUDGET: "the workspace's budget for this month is spent. Ask a workspace admin",
+    Cause.AGENT_BUDGET: "its budget for this month is spent. Ask its owner",
+    Cause.PERSON_BUDGET: "the person asking has spent their budget for this month. Ask a workspace admin",
+    Cause.RUN_BUDGET: "it reached the most that one run may cost",
     Cause.EDITED: "the comment was edited",
     Cause.CANCELLED: "its author pressed Cancel",
     Cause.REASSIGNED: "the assignee was changed first",
@@ -111,6 +115,16 @@ WORDING = {
         "It starts as soon as `beckon runtime connect` runs on that computer."
     ),
     Notice.UNDELIVERED: ":warning: Slack did not let Beckon post {what} in <#{channel}> (`{error}`).",
+    Notice.BUDGET_NEARLY_SPENT: (
+        ":warning: Spend has passed 80% of {budget} for {month}: {spent} of {limit}. At 100%, new runs are blocked."
+    ),
+    Notice.BUDGET_SPENT: (
+        ":no_entry_sign: Spend has reached 100% of {budget} for {month}: {spent} of {limit}. New runs are blocked "
+        "until the month ends (UTC) or {setting} is raised. Those under way finish."
+    ),
+    Notice.GROUP_ADMITS_NOBODY: (
+        ":warning: The user group `{group}` admits nobody, because {problem}. It is listed for {places}."
+    ),
     Notice.GONE: "That is no longer there.",
     Notice.NOT_YOURS: "Only the comment's author can do that.",
     Notice.NOT_IN_CHANNEL: "Beckon is not in this channel. Add it with `/invite @Beckon`, then try again.",

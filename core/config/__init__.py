@@ -10,6 +10,7 @@ from core.config.values import (
     MEMBER_ID,
     AccessSetting,
     Description,
+    Dollars,
     GroupId,
     Handle,
     Icon,
@@ -49,6 +50,9 @@ class WorkspaceConfig(Section):
     notify_all: bool = True
     autocomplete: bool = False
     runs_per_minute: int = Field(60, ge=0)
+    monthly_usd: Dollars | None = None
+    person_monthly_usd: Dollars | None = None
+    run_usd: float | None = Field(None, gt=0, allow_inf_nan=False)
     retention_days: int = Field(0, ge=0)
     lease_seconds: float = Field(20, ge=1, le=3600)
     catch_up_seconds: float = Field(300, ge=1, le=86_400)
@@ -64,6 +68,7 @@ class AgentConfig(Section):
     runtime: Annotated[str, Lower] | None = None
     owner: MemberId | None = None
     access: AccessSetting = "owner"
+    monthly_usd: Dollars | None = None
     usergroup: GroupId | None = None
     archived: bool = False
 

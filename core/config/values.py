@@ -32,9 +32,19 @@ def member_id(value: str) -> str:
     return value.strip().upper()
 
 
+def member_or_group_id(value: str) -> str:
+    """Checks one entry of an Access or of a list of approvers. In capitals, "sales" would pass for a group's id."""
+    if re.fullmatch(r"S[A-Z0-9_]{1,20}|(?i:s\d[a-z\d]{1,19})", value.strip()):
+        return value.strip().upper()
+    try:
+        return member_id(value)
+    except ValueError as error:
+        raise ValueError(f"{error}. A user group is listed by its id too, such as S0614TZR7") from None
+
+
 def _access(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return tuple(member_id(str(member)) for member in value)
+        return tuple(member_or_group_id(str(member)) for member in value)
     if _lower(value) not in ("owner", "workspace"):
         raise ValueError(f'{value!r} is not an Access. Use "owner", "workspace" or a list of member ids')
     return _lower(value)
@@ -67,6 +77,7 @@ Lower = BeforeValidator(_lower)
 MemberId = Annotated[str, AfterValidator(member_id)]
 AccessSetting = Annotated[Literal["owner", "workspace"] | tuple[str, ...], BeforeValidator(_access)]
 Variable = Annotated[str, AfterValidator(_variable)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Handle = Annotated[str, AfterValidator(handles.check)]
 Name = Annotated[str, Field(max_length=80)]
 Description = Annotated[str, Field(max_length=300)]

@@ -90,6 +90,7 @@ class AgentOrTeam:
     own_group: str | None = None  # the user group that Beckon keeps for autocomplete
     archived: bool = False
     from_file: bool = False
+    monthly_usd: float | None = None
 
     @property
     def is_team(self) -> bool:
@@ -134,6 +135,32 @@ class ToolRecord:
     ask: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListedGroup:
+    """A user group that an Access or a list of approvers names, with its members as Slack last gave them."""
+
+    id: str
+    members: tuple[str, ...] = ()
+    read_at: float  # the last successful reading or, before any, the first attempt
+    problem: str | None = None  # why it admits nobody
+
+
+@dataclass(frozen=True, kw_only=True)
+class LedgerEntry:
+    """One person's share of what one run used. It holds no text, and stays when its run is erased."""
+
+    id: int = 0
+    run_id: int
+    issue_id: int
+    agent_id: int
+    member_id: str
+    at: float  # when the run started
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None  # None if it is unknown
+    due_at: float | None = None  # set while budgets have yet to be checked for warnings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -473,6 +500,7 @@ class OutboxKind(StrEnum):
     ERASE = auto()
     REMINDER = auto()
     DIRECT = auto()
+    OWNER_GONE = auto()
     STATUS = auto()
     REACTION = auto()
 

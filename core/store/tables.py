@@ -85,6 +85,13 @@ members = _table(records.Member, "members")
 colleagues = _table(records.AgentOrTeam, "colleagues", _index("one_colleague_per_handle", "folded", unique=True))
 changes = _table(records.AccessChange, "changes", _index("changes_of_colleague", "colleague_id"))
 runtimes = _table(records.RuntimeRecord, "runtimes")
+listed_groups = _table(records.ListedGroup, "listed_groups")
+ledger = _table(
+    records.LedgerEntry,
+    "ledger",
+    _index("one_share_per_run_and_member", "run_id", "member_id", unique=True),
+    _index("ledger_in_order", "at", "agent_id", "member_id", "cost_usd"),
+)
 workers = _table(records.WorkerLease, "workers")
 issues = _table(records.Issue, "issues", _index("one_issue_per_channel", "channel", unique=True))
 discussions = _table(

@@ -34,6 +34,22 @@ def upgrade() -> None:
 
 
 def _add_tables() -> None:
+    _table("listed_groups", sa.Text, {"members": sa.Text, "read_at": sa.Double}, {"problem": sa.Text})
+    _table(
+        "ledger",
+        NUMBER,
+        {
+            "run_id": NUMBER,
+            "issue_id": NUMBER,
+            "agent_id": NUMBER,
+            "member_id": sa.Text,
+            "at": sa.Double,
+            "input_tokens": NUMBER,
+            "output_tokens": NUMBER,
+        },
+        {"cost_usd": sa.Double, "due_at": sa.Double},
+        numbered=True,
+    )
     _table(
         "channel_instructions",
         NUMBER,
@@ -106,6 +122,7 @@ def _add_tables() -> None:
 def _add_columns() -> None:
     _column("members", "time_zone", sa.Text, "")
     _column("colleagues", "tools", sa.Text, "[]")
+    _column("colleagues", "monthly_usd", sa.Double)
     _column("runtimes", "approvers", sa.Text, "[]")
     _column("runtimes", "wire_version", NUMBER, "0")
     _column("runtimes", "tool_problems", sa.Text, "{}")
@@ -127,6 +144,9 @@ def _add_columns() -> None:
 
 
 def _add_indexes() -> None:
+    _index("ledger_due", "ledger", ["due_at"], where="due_at IS NOT NULL")
+    _index("ledger_in_order", "ledger", ["at", "agent_id", "member_id", "cost_usd"])
+    _index("one_share_per_run_and_member", "ledger", ["run_id", "member_id"], unique=True)
     _index("comments_with_files", "comments", ["discussion_id", "position"], where="uploads != '[]'")
     _index("one_instruction_per_message", "channel_instructions", ["issue_id", "ts"], unique=True)
     _index("one_request_per_run_and_discussion", "requests", ["run_id", "discussion_id"], unique=True)
