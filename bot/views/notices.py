@@ -125,6 +125,7 @@ WORDING = {
     Notice.GROUP_ADMITS_NOBODY: (
         ":warning: The user group `{group}` admits nobody, because {problem}. It is listed for {places}."
     ),
+    Notice.AUTOMATION_CLOSED: "Your {kind} in <#{channel}> has stopped: the channel is archived, or Beckon is not in it.",
     Notice.GONE: "That is no longer there.",
     Notice.NOT_YOURS: "Only the comment's author can do that.",
     Notice.NOT_IN_CHANNEL: "Beckon is not in this channel. Add it with `/invite @Beckon`, then try again.",

@@ -39,6 +39,7 @@ class Notice(StrEnum):
     TOO_MANY_INSTRUCTIONS = auto()
     MAY_NOT_INSTRUCT = auto()
     RUNTIME_OFFLINE = auto()
+    AUTOMATION_CLOSED = auto()
     BUDGET_NEARLY_SPENT = auto()
     BUDGET_SPENT = auto()
     GROUP_ADMITS_NOBODY = auto()

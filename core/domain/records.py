@@ -14,6 +14,8 @@ from core.domain.notices import Notice
 from core.domain.states import (
     ApprovalState,
     Approvers,
+    AutomationKind,
+    AutomationState,
     Cause,
     CommentKind,
     CommentState,
@@ -293,6 +295,9 @@ class Draft:
     assignee_id: int | None = None  # it announces this assignment
     ticks: dict[int, bool] = field(default_factory=dict)  # every agent that its author was shown
     wants_fallback: bool = True
+    automation_id: int | None = None  # the schedule or follow-up that posts it
+    scheduled_for: float | None = None
+    reads_since: float | None = None  # a scheduled run is given the channel from this time on
     is_sent: bool = False
     comment_id: int | None = None
     due_at: float | None = None
@@ -340,6 +345,7 @@ class Trigger:
     dropped_for: Cause | None = None  # of a report: why the delegated work never started
     is_edited_out: bool = False  # an edit took it back after its run had started, so it cannot be retried
     tried_in: tuple[int, ...] = ()  # the earlier runs that started with it and gave no answer
+    automation_id: int | None = None  # the schedule, follow-up or watch that began this work; hand-offs inherit it
     fell_silent: bool = False  # nobody named the agent, and it had nothing to add
     due_at: float | None = None
 
@@ -531,3 +537,43 @@ class Throttle:
 
     id: str
     at: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Automation:
+    """A schedule, a follow-up or a watch. Each starts agents for its owner while nobody is typing."""
+
+    id: int = 0
+    issue_id: int
+    kind: AutomationKind
+    state: AutomationState = AutomationState.ACTIVE
+    owner: str
+    name: str | None = None  # of its table, if it is from the file
+    targets: tuple[Target, ...] = ()  # whom it starts
+    created_at: float
+    paused_for: str = ""  # a `Cause`, or one of the reasons in `core.queueing.unattended`
+    failures: int = 0  # in a row
+    last_at: float | None = None
+    last_comment_id: int | None = None
+    due_at: float | None = None
+    # Schedules and follow-ups.
+    markup: str = ""
+    text: str = ""
+    mentions: Mentions = Mentions()
+    cron: str = ""
+    every_seconds: int = 0
+    zone: str = "UTC"
+    last_draft_id: int | None = None
+    read_until: float | None = None  # its last complete run was given the channel up to this time
+    # Follow-ups.
+    discussion_id: int | None = None
+    comment_id: int | None = None  # the `!later` that set it
+    run_id: int | None = None  # or the run that did
+    acts_for: tuple[str, ...] = ()
+    delegated_by: tuple[int, ...] = ()
+    # Watches.
+    app: str = ""
+    app_name: str = ""
+    words: tuple[str, ...] = ()
+    per_hour: int = 0
+    starts: tuple[float, ...] = ()  # within the last hour

@@ -29,6 +29,7 @@ class CommentKind(StrEnum):
     MUTE = auto()
     REMEMBER = auto()
     WHY = auto()
+    LATER = auto()
 
 
 class CommentState(StrEnum):
@@ -158,3 +159,17 @@ class ApprovalState(StrEnum):
     DENIED = auto()
     TIMED_OUT = auto()
     VOID = auto()  # its run ended first
+
+
+class AutomationKind(StrEnum):
+    SCHEDULE = auto()
+    FOLLOW_UP = auto()
+    WATCH = auto()
+
+
+class AutomationState(StrEnum):
+    PROPOSED = auto()  # its owner is looking at its preview
+    ACTIVE = auto()
+    PAUSED = auto()
+    DONE = auto()  # a follow-up whose time has come
+    DELETED = auto()

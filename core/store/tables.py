@@ -170,3 +170,10 @@ outbox = _table(
     _index("letters_in_order", "lane", "id"),
 )
 told = _table(records.Throttle, "told")
+automations = _table(
+    records.Automation,
+    "automations",
+    _index("automations_of_issue", "issue_id", "kind", "state"),
+    _index("automations_of_owner", "owner", "state"),
+    _index("one_automation_per_name", "kind", "name", unique=True, where="name IS NOT NULL"),
+)

@@ -117,6 +117,45 @@ def _add_tables() -> None:
         {"outcome": sa.Text},
         numbered=True,
     )
+    _table(
+        "automations",
+        NUMBER,
+        {
+            "issue_id": NUMBER,
+            "kind": sa.Text,
+            "state": sa.Text,
+            "owner": sa.Text,
+            "targets": sa.Text,
+            "created_at": sa.Double,
+            "paused_for": sa.Text,
+            "failures": NUMBER,
+            "markup": sa.Text,
+            "text": sa.Text,
+            "mentions": sa.Text,
+            "cron": sa.Text,
+            "every_seconds": NUMBER,
+            "zone": sa.Text,
+            "acts_for": sa.Text,
+            "delegated_by": sa.Text,
+            "app": sa.Text,
+            "app_name": sa.Text,
+            "words": sa.Text,
+            "per_hour": NUMBER,
+            "starts": sa.Text,
+        },
+        {
+            "name": sa.Text,
+            "last_at": sa.Double,
+            "last_comment_id": NUMBER,
+            "due_at": sa.Double,
+            "last_draft_id": NUMBER,
+            "read_until": sa.Double,
+            "discussion_id": NUMBER,
+            "comment_id": NUMBER,
+            "run_id": NUMBER,
+        },
+        numbered=True,
+    )
 
 
 def _add_columns() -> None:
@@ -130,12 +169,16 @@ def _add_columns() -> None:
     _column("discussions", "pause_ts", sa.Text)
     _column("comments", "is_by_tool", sa.Boolean, sa.false())
     _column("comments", "is_edited", sa.Boolean, sa.false())
+    _column("drafts", "automation_id", NUMBER)
+    _column("drafts", "scheduled_for", sa.Double)
+    _column("drafts", "reads_since", sa.Double)
     _column("previews", "is_by_tool", sa.Boolean, sa.false())
     _column("previews", "shortcuts", sa.Text, "[]")
     _column("triggers", "rule", sa.Text)
     _column("triggers", "dropped_for", sa.Text)
     _column("triggers", "is_edited_out", sa.Boolean, sa.false())
     _column("triggers", "tried_in", sa.Text, "[]")
+    _column("triggers", "automation_id", NUMBER)
     _column("runs", "has_effects", sa.Boolean, sa.false())
     _column("runs", "has_shown_words", sa.Boolean, sa.false())
     _column("runs", "turn", NUMBER, "0")
@@ -157,3 +200,7 @@ def _add_indexes() -> None:
     _index("thread_allowances_due", "thread_allowances", ["due_at"], where="due_at IS NOT NULL")
     _index("effects_of_agent", "effects", ["issue_id", "agent_id"])
     _index("one_effect_per_call", "effects", ["run_id", "call_id"], unique=True)
+    _index("automations_due", "automations", ["due_at"], where="due_at IS NOT NULL")
+    _index("automations_of_issue", "automations", ["issue_id", "kind", "state"])
+    _index("automations_of_owner", "automations", ["owner", "state"])
+    _index("one_automation_per_name", "automations", ["kind", "name"], unique=True, where="name IS NOT NULL")
