@@ -61,6 +61,7 @@ PHRASES: dict[str, dict[str, str]] = {
         "guest": "only full members of the workspace can use it",
         "recent": "this channel was notified less than 10 minutes ago",
         "late": "Beckon saw your message too late",
+        "refused": "Slack did not let Beckon post in the channel",
     },
     "refusal": {
         "plan": "they need user groups, which are part of Slack's paid plans",
@@ -68,7 +69,16 @@ PHRASES: dict[str, dict[str, str]] = {
         "clash": "a person, a channel or another user group already has that name",
         "spelling": "Slack does not accept that handle for a user group",
     },
-    "what": {"answer": "an agent's answer", "draft": "your comment", "file": "an agent's file"},
+    "what": {
+        "answer": "an agent's answer",
+        "draft": "your comment",
+        "file": "an agent's file",
+        "approval": "an agent's request to use a tool",
+        "pause": "a hand-off that waits for Continue",
+        "preview": "your preview",
+        "notice": "a notice",
+        "follow_up": "an agent's follow-up",
+    },
 }
 
 WORDING = {
@@ -126,6 +136,10 @@ WORDING = {
         ":warning: The user group `{group}` admits nobody, because {problem}. It is listed for {places}."
     ),
     Notice.AUTOMATION_CLOSED: "Your {kind} in <#{channel}> has stopped: the channel is archived, or Beckon is not in it.",
+    Notice.DELAYED: ":hourglass: Slack keeps failing to take {what} in <#{channel}> (`{error}`). Beckon is still trying.",
+    Notice.GIVEN_UP: ":warning: <@{member}>, Slack kept failing to take {what} here (`{error}`), so Beckon gave up.",
+    Notice.NOT_OPENED: "Slack did not open the window that you asked for. Please try again.",
+    Notice.NOT_REDRAWN: "Slack did not redraw your open window, so it may be out of date. Close it and open it again.",
     Notice.GONE: "That is no longer there.",
     Notice.NOT_YOURS: "Only the comment's author can do that.",
     Notice.NOT_IN_CHANNEL: "Beckon is not in this channel. Add it with `/invite @Beckon`, then try again.",

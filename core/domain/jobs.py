@@ -13,6 +13,7 @@ class Passage:
     comment_id: int | None = None
     is_request: bool = False
     is_own: bool = False  # the agent's own earlier answer
+    run_id: int | None = None  # the other run whose failure or steps it quotes, and with which it is erased
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,10 @@ class Notice(StrEnum):
     BUDGET_SPENT = auto()
     GROUP_ADMITS_NOBODY = auto()
     UNDELIVERED = auto()
+    DELAYED = auto()
+    GIVEN_UP = auto()
+    NOT_OPENED = auto()
+    NOT_REDRAWN = auto()
     # Refusals.
     GONE = auto()
     NOT_YOURS = auto()

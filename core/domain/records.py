@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Literal, NewType
 
-from core.domain.jobs import Attachment, Job, Progress, Usage
+from core.domain.jobs import Attachment, Job, Passage, Progress, Usage
 from core.domain.mentions import Mentions
 from core.domain.notices import Notice
 from core.domain.states import (
@@ -47,6 +47,8 @@ class Workspace:
     horizon: float  # nothing older triggers: the first start, or the end of what retention has erased
     deliverer: str = ""
     deliverer_until: float = 0
+    is_caught_up: bool = False  # catch-up has read every channel once
+    checked_at: float = 0  # written by the health check, to see whether the database takes writes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +59,8 @@ class Member:
     is_admin: bool = False
     time_zone: str = ""  # its IANA name, such as Europe/Berlin
     is_active: bool = True
+    is_bot: bool = False
+    refused_after: int | None = None  # Slack would not say who this is. A comment with a higher id asks again
     preview: PreviewMode | None = None
     minute: int = 0
     runs_this_minute: int = 0
@@ -184,6 +188,7 @@ class Issue:
     dm_with: str | None = None
     is_known: bool = False  # the fields above, and its recent comments, have been looked up
     is_closed: bool = False
+    is_deleted: bool = False  # nothing more is stored for it
     since: float  # nothing older triggers: the app was not there
     joined_at: float = 0
     read_until: float = 0  # catch-up has read everything older
@@ -201,6 +206,7 @@ class Discussion:
     issue_id: int
     ts: str
     is_known: bool = False  # all its comments are stored
+    is_stale: bool = False  # Beckon was away, and nothing starts here until the thread has been read again
     is_muted: bool = False
     agent_turns: int = 0
     leaders: dict[int, int] = field(default_factory=dict)  # the team that each agent leads here
@@ -378,6 +384,7 @@ class Run:
     stopped_by: str | None = None
     retried_as: int | None = None
     is_second_try: bool = False
+    read_deleted: bool = False  # it read a comment that has since been deleted, and its words may quote that
     all_tools_allowed: bool = False
     has_effects: bool = False  # it began a tool call that is not read-only
     has_line: bool = False  # it should have a status line
@@ -431,7 +438,18 @@ class Prompt:
     issue_id: int
     conversation_id: int
     created_at: float
-    job: Job
+    job: Job  # without the passages that are excerpts; `prompt_store.load` gives the whole
+    excerpts: tuple[int, ...] = ()  # for each passage of the whole: an excerpt's id, or 0 for the job's next passage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Excerpt:
+    """A comment as prompts show it. It is stored once, however many prompts hold it."""
+
+    id: int = 0
+    comment_id: int
+    digest: str
+    passage: Passage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -526,6 +544,7 @@ class OutboxEntry:
     notice: Notice | None = None
     details: dict[str, str] = field(default_factory=dict)
     created_at: float
+    run_id: int | None = None  # the run whose words it holds: as its file, or in the detail "text"
     parts_sent: int = 0
     sent_to: str | None = None  # where it may have been posted without our learning so
     sent_in: str | None = None

@@ -95,7 +95,10 @@ ledger = _table(
 workers = _table(records.WorkerLease, "workers")
 issues = _table(records.Issue, "issues", _index("one_issue_per_channel", "channel", unique=True))
 discussions = _table(
-    records.Discussion, "discussions", _index("one_discussion_per_thread", "issue_id", "ts", unique=True)
+    records.Discussion,
+    "discussions",
+    _index("one_discussion_per_thread", "issue_id", "ts", unique=True),
+    _index("stale_discussions", "id", where="is_stale"),
 )
 comments = _table(
     records.Comment,
@@ -176,4 +179,14 @@ automations = _table(
     _index("automations_of_issue", "issue_id", "kind", "state"),
     _index("automations_of_owner", "owner", "state"),
     _index("one_automation_per_name", "kind", "name", unique=True, where="name IS NOT NULL"),
+)
+excerpts = _table(records.Excerpt, "excerpts", _index("excerpts_of_comment", "comment_id"))
+# Which run has read which comment. It has no record, because its rows are only ever written and read in sets.
+readings = sa.Table(
+    "readings",
+    metadata,
+    sa.Column("run_id", _PLAIN[int], primary_key=True, autoincrement=False),
+    sa.Column("comment_id", _PLAIN[int], primary_key=True, autoincrement=False),
+    _index("readers_of_comment", "comment_id"),
+    sqlite_with_rowid=False,
 )

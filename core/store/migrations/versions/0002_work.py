@@ -156,16 +156,29 @@ def _add_tables() -> None:
         },
         numbered=True,
     )
+    _table("excerpts", NUMBER, {"comment_id": NUMBER, "digest": sa.Text, "passage": sa.Text}, {}, numbered=True)
+    op.create_table(
+        "readings",
+        sa.Column("run_id", NUMBER, primary_key=True, autoincrement=False),
+        sa.Column("comment_id", NUMBER, primary_key=True, autoincrement=False),
+        sqlite_with_rowid=False,
+    )
 
 
 def _add_columns() -> None:
+    _column("workspace", "is_caught_up", sa.Boolean, sa.false())
+    _column("workspace", "checked_at", sa.Double, "0")
     _column("members", "time_zone", sa.Text, "")
+    _column("members", "is_bot", sa.Boolean, sa.false())
+    _column("members", "refused_after", NUMBER)
     _column("colleagues", "tools", sa.Text, "[]")
     _column("colleagues", "monthly_usd", sa.Double)
     _column("runtimes", "approvers", sa.Text, "[]")
     _column("runtimes", "wire_version", NUMBER, "0")
     _column("runtimes", "tool_problems", sa.Text, "{}")
     _column("workers", "wire_version", NUMBER, "1")
+    _column("issues", "is_deleted", sa.Boolean, sa.false())
+    _column("discussions", "is_stale", sa.Boolean, sa.false())
     _column("discussions", "pause_ts", sa.Text)
     _column("comments", "is_by_tool", sa.Boolean, sa.false())
     _column("comments", "is_edited", sa.Boolean, sa.false())
@@ -179,17 +192,21 @@ def _add_columns() -> None:
     _column("triggers", "is_edited_out", sa.Boolean, sa.false())
     _column("triggers", "tried_in", sa.Text, "[]")
     _column("triggers", "automation_id", NUMBER)
+    _column("runs", "read_deleted", sa.Boolean, sa.false())
     _column("runs", "has_effects", sa.Boolean, sa.false())
     _column("runs", "has_shown_words", sa.Boolean, sa.false())
     _column("runs", "turn", NUMBER, "0")
+    _column("prompts", "excerpts", sa.Text, "[]")
     _column("approvals", "server", sa.Text, "")
     _column("approvals", "tool", sa.Text, "")
+    _column("outbox", "run_id", NUMBER)
 
 
 def _add_indexes() -> None:
     _index("ledger_due", "ledger", ["due_at"], where="due_at IS NOT NULL")
     _index("ledger_in_order", "ledger", ["at", "agent_id", "member_id", "cost_usd"])
     _index("one_share_per_run_and_member", "ledger", ["run_id", "member_id"], unique=True)
+    _index("stale_discussions", "discussions", ["id"], where="is_stale")
     _index("comments_with_files", "comments", ["discussion_id", "position"], where="uploads != '[]'")
     _index("one_instruction_per_message", "channel_instructions", ["issue_id", "ts"], unique=True)
     _index("one_request_per_run_and_discussion", "requests", ["run_id", "discussion_id"], unique=True)
@@ -204,3 +221,5 @@ def _add_indexes() -> None:
     _index("automations_of_issue", "automations", ["issue_id", "kind", "state"])
     _index("automations_of_owner", "automations", ["owner", "state"])
     _index("one_automation_per_name", "automations", ["kind", "name"], unique=True, where="name IS NOT NULL")
+    _index("excerpts_of_comment", "excerpts", ["comment_id"])
+    _index("readers_of_comment", "readings", ["comment_id"])
