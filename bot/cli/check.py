@@ -1,4 +1,4 @@
-"""`beckon check`: needs no token, database or network."""
+"""`beckon check` validates the file and lists what it defines. It needs no token, database or network."""
 
 from bot.cli.tables import print_table
 from bot.settings import Settings

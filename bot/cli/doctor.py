@@ -1,4 +1,4 @@
-"""`beckon doctor`: every check runs, whatever the others found, and each fault comes with its mend."""
+"""`beckon doctor` runs every check, whatever the others found, and says how to fix each fault."""
 
 import asyncio
 import logging
@@ -8,29 +8,25 @@ from pathlib import Path
 from typing import cast
 
 import sqlalchemy as sa
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from bot import logs
-from bot.cli import doctor_slack
+from bot.cli import doctor_slack, storage
 from bot.cli.findings import Finding, fault, fine, note
 from bot.settings import Settings
 from core.config import AcpConfig, Config, ModelConfig, config_file
-from core.domain import records
 from core.domain.errors import SetupError
 from core.runtimes.acp import AcpRuntime
 from core.runtimes.build import build
 from core.runtimes.model import ModelRuntime
-from core.store import database, migrations
-from core.store.tables import TABLES
+from core.store import database, tables
 
 
 def report() -> bool:
-    """True if nothing is wrong."""
+    """Prints every finding, and returns whether nothing is wrong."""
     settings = Settings.read()
     logs.configure(settings.environ, logging.ERROR)
     faults = asyncio.run(_print(_examine(settings)))
-    print(f"\n{faults} to mend." if faults else "\nNothing is wrong.")
+    print(f"\n{faults} to fix." if faults else "\nNothing is wrong.")
     return not faults
 
 
@@ -86,27 +82,22 @@ def _environment(settings: Settings) -> Iterator[Finding]:
 
 
 def _database(url: str) -> tuple[str, dict[str, sa.RowMapping]]:
-    """Describes it, and reads its runtimes. It is neither made nor migrated, since an older bot may be using it."""
+    """Describes the database, and reads its runtimes. It neither makes nor migrates it."""
     if path := _absent_file(url):
         if not os.access(path.parent, os.W_OK):
             raise SetupError(f"{path} cannot be made. Create its folder, or allow writing there")
         return f"{path} will be made at the first start", {}
     engine = database.connect(url)
-    name, scripts = database.describe(engine), ScriptDirectory(next(iter(migrations.__path__)))
+    name = database.describe(engine)
     try:
+        if storage.schema_of(engine) != storage.Schema.CURRENT:
+            return f"{name} will be migrated at the next start", {}
         with engine.connect() as connection:
-            revision = MigrationContext.configure(connection).get_current_revision()
-            if revision == scripts.get_current_head():
-                return name, {
-                    row["id"]: row for row in connection.execute(TABLES[records.RuntimeRecord].select()).mappings()
-                }
+            return name, {row["id"]: row for row in connection.execute(tables.runtimes.select()).mappings()}
     except sa.exc.DBAPIError as error:
-        raise SetupError(f"{name} cannot be opened: {database.cause(error).rstrip('.')}") from None
+        raise SetupError(f"{name} cannot be read: {database.cause(error).rstrip('.')}") from None
     finally:
         engine.dispose()
-    if revision and revision not in {script.revision for script in scripts.walk_revisions()}:
-        raise SetupError(f"{name} was made by a newer Beckon. Upgrade, or restore a backup")
-    return f"{name} will be migrated at the next start", {}
 
 
 def _absent_file(url: str) -> Path | None:

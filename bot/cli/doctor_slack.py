@@ -1,4 +1,4 @@
-"""What `beckon doctor` asks of Slack. It posts nothing."""
+"""`beckon doctor` asks Slack about the tokens, the scopes, the owners and the socket here. Nothing is posted."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -17,7 +17,7 @@ from core.domain.errors import SetupError
 
 HELLO_SECONDS = 10
 FAILURES = (Refused, Unclear, RateLimited, SlackApiError, aiohttp.ClientError, OSError)
-MENDS = {
+FIXES = {
     "SLACK_BOT_TOKEN": "Copy it again from OAuth & Permissions in the app's settings",
     "SLACK_APP_TOKEN": "Make one with the scope connections:write under Basic Information, and turn Socket Mode on",
 }
@@ -47,8 +47,8 @@ async def _bot(settings: Settings, config: Config) -> AsyncIterator[Finding]:
         headers = {name.lower(): value for name, value in (await slack.client.auth_test()).headers.items()}
         granted = headers.get("x-oauth-scopes", "").replace(",", " ").split()
         if missing := [scope for scope in manifest.scopes() if scope not in granted]:
-            mend = "Add what is missing under OAuth & Permissions, then reinstall the app"
-            yield fault("scopes", f"The token lacks {', '.join(missing)}. {mend}")
+            fix = "Add what is missing under OAuth & Permissions, then reinstall the app"
+            yield fault("scopes", f"The token lacks {', '.join(missing)}. {fix}")
         else:
             yield fine("scopes", f"all {len(manifest.scopes())} are granted")
         if {"users:read", "channels:read", "groups:read"}.intersection(missing):
@@ -63,7 +63,7 @@ async def _bot(settings: Settings, config: Config) -> AsyncIterator[Finding]:
 
 
 async def _owners(slack: Slack, config: Config) -> AsyncIterator[Finding]:
-    """A mistyped owner leaves an agent that nobody may run."""
+    """Looks up each owner, since a mistyped id leaves an agent that nobody may run."""
     owned = [*config.runtimes.values(), *(agent for agent in config.agents.values() if not agent.archived)]
     for id in sorted({each.owner for each in owned if each.owner}):
         try:
@@ -94,7 +94,7 @@ async def _socket(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def _hello(opener: Slack) -> Json:
-    """Hangs up at the first frame. It acknowledges nothing, so Slack sends again any event that came this way."""
+    """Returns a socket's first frame. It acknowledges nothing, so Slack sends again any event that came this way."""
     url = (await opener.call("apps.connections.open"))["url"]
     async with asyncio.timeout(HELLO_SECONDS), opener.session.ws_connect(url, proxy=opener.client.proxy) as socket:
         frame = await socket.receive()
@@ -105,6 +105,6 @@ def _explain(failure: Exception, variable: str) -> str:
     if isinstance(failure, RateLimited):
         return "Slack's rate limit was reached. Try again in a minute"
     if isinstance(failure, Refused) or str(failure) in BAD_TOKEN:
-        return f"Slack refused {variable} ({failure}). {MENDS[variable]}"
+        return f"Slack refused {variable} ({failure}). {FIXES[variable]}"
     cause = failure if isinstance(failure, Unclear) else type(failure).__name__  # other texts may hold the socket's URL
     return f"Slack cannot be reached ({cause}). Check the network, any proxy, and SLACK_API_URL if it is set"

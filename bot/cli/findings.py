@@ -1,4 +1,4 @@
-"""The lines that `beckon doctor` prints."""
+"""A finding is one line that `beckon doctor` prints."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -1,4 +1,4 @@
-"""`beckon init`: asks what it must, writes the files that are missing, and says what is left to do."""
+"""`beckon init` asks what it must, writes the files that are missing, and says what is left to do."""
 
 import os
 import re
@@ -67,7 +67,7 @@ def _config(models: dict[str, ModelConfig], owner: str | None, access: str | Non
 def _answer(
     flag: str, given: str | None, parse: Callable[[str], T], question: str | None, default: str | None = None
 ) -> T | None:
-    """From the flag or, in a terminal, by asking until the answer is good."""
+    """Takes the answer from the flag or, in a terminal, asks until the answer is good."""
     if given is not None:
         try:
             return parse(given)

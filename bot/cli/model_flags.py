@@ -1,4 +1,4 @@
-"""The model runtime that --model and its companion flags describe."""
+"""This module turns --model and the flags that go with it into the settings of a model runtime."""
 
 from pydantic import ValidationError
 

@@ -1,4 +1,4 @@
-"""The two commands that run until they are stopped: `beckon run` and `beckon runtime connect`."""
+"""`beckon run` and `beckon runtime connect` are the two commands that run until they are stopped."""
 
 import asyncio
 import contextlib
@@ -41,7 +41,7 @@ def runtime(url: str, allow_http: bool) -> None:
 
 
 def honour_no_proxy(api_url: str) -> None:
-    """Slack's libraries read the proxy from the environment themselves, but not the hosts that are exempt from it."""
+    """Unsets the proxy if Slack's host is exempt from it. Slack's libraries read the proxy, but not NO_PROXY."""
     if urllib.request.proxy_bypass(urllib.parse.urlsplit(api_url).netloc):
         for name in PROXIES:
             if proxy := os.environ.pop(name, None):

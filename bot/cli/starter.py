@@ -1,4 +1,4 @@
-"""What this computer offers, and the first beckon.toml and .env that use it."""
+"""This module finds what this computer offers, and composes the first beckon.toml and .env from it."""
 
 import json
 import shutil
@@ -10,9 +10,9 @@ from core.runtimes.acp.presets import PRESETS
 
 HOSTED = {
     "anthropic": ModelConfig(
-        kind="model", provider="anthropic", model="claude-sonnet-4-6", api_key_env="ANTHROPIC_API_KEY"
+        kind="model", provider="anthropic", model="claude-sonnet-5-5", api_key_env="ANTHROPIC_API_KEY"
     ),
-    "openai": ModelConfig(kind="model", model="gpt-5", api_key_env="OPENAI_API_KEY"),
+    "openai": ModelConfig(kind="model", model="gpt-6.1-sol", api_key_env="OPENAI_API_KEY"),
 }
 EXAMPLE_RUNTIME = """\
 # Say what the assistant runs on: remove each # below, and add runtime = "local" to the agent.
@@ -32,7 +32,7 @@ def coding_agents() -> list[str]:
 
 
 def missing_adapters() -> list[str]:
-    """Codex and Claude Code speak to Beckon only through a second program."""
+    """Says which adapters to install. Codex and Claude Code speak to Beckon only through a second program."""
     return [
         f"Found {name}, but not {preset.command[0]}, through which Beckon runs it. {preset.install}."
         for name, preset in PRESETS.items()
@@ -43,7 +43,7 @@ def missing_adapters() -> list[str]:
 def config_text(
     models: Mapping[str, ModelConfig], presets: list[str], workdir: Path, owner: str | None, access: AccessSetting
 ) -> str:
-    """A coding agent runs commands on this computer, so it is its owner's alone, whatever `access` says."""
+    """Composes beckon.toml. A coding agent runs commands here, so only its owner may run it, whatever `access` says."""
     tables = ["# Beckon's runtimes and agents. After a change, run `beckon check`, then restart the bot."]
     for name, model in models.items():
         tables.append(_table(f"runtimes.{name}", **model.model_dump(include=model.model_fields_set), owner=owner))
@@ -68,7 +68,7 @@ def config_text(
 
 
 def env_text(models: Mapping[str, ModelConfig]) -> str:
-    """Keys that were found are named, and not copied."""
+    """Composes .env. Keys that were found are named, and not copied."""
     lines = [
         "# Keep this file private, and out of version control.",
         '# OAuth & Permissions, "Bot User OAuth Token": xoxb-...',

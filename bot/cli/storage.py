@@ -1,25 +1,57 @@
-"""Commands that work on the database, beside a running bot or without one."""
+"""These commands work on the database, beside a running bot or without one. None of them migrates it."""
 
 import contextlib
 import sys
 from collections.abc import Iterator
+from enum import Enum, auto
 from pathlib import Path
 
 import sqlalchemy as sa
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 
 from bot.settings import Settings
 from core.admin import roster_sync
 from core.config import WorkspaceConfig, config_file
 from core.domain.errors import SetupError
 from core.execution import job_source
-from core.store import Store, StoreUnavailable, database
+from core.store import Store, StoreUnavailable, database, migrations
 from core.store.copy import copy_all
+
+
+class Schema(Enum):
+    NONE = auto()
+    OLDER = auto()
+    CURRENT = auto()
+
+
+def schema_of(engine: sa.Engine) -> Schema:
+    """Compares the database's schema with this release's. One from a newer release is refused."""
+    name, scripts = database.describe(engine), ScriptDirectory(next(iter(migrations.__path__)))
+    try:
+        with engine.connect() as connection:
+            revision = MigrationContext.configure(connection).get_current_revision()
+    except sa.exc.DBAPIError as error:
+        raise SetupError(f"The database {name} cannot be opened: {database.cause(error).rstrip('.')}") from None
+    if not revision:
+        return Schema.NONE
+    if revision not in {script.revision for script in scripts.walk_revisions()}:
+        raise SetupError(f"The database {name} was made by a newer Beckon. Upgrade, or restore a backup")
+    return Schema.CURRENT if revision == scripts.get_current_head() else Schema.OLDER
 
 
 @contextlib.contextmanager
 def opened(settings: Settings, workspace: WorkspaceConfig | None = None) -> Iterator[Store]:
+    """Opens the database. An empty one gets its tables; an older one is refused, since an older bot may be using it."""
     with contextlib.closing(Store(settings.database_url, workspace or WorkspaceConfig())) as store:
-        database.migrate(store.engine)
+        schema = schema_of(store.engine)
+        if schema == Schema.OLDER:
+            raise SetupError(
+                f"The database {database.describe(store.engine)} is from an older Beckon, and was left as it is. "
+                "Stop the older bot and start `beckon run`, which migrates it. Until then, use the older command"
+            )
+        if schema == Schema.NONE:
+            database.migrate(store.engine)
         try:
             yield store
         except StoreUnavailable as failure:
@@ -27,7 +59,7 @@ def opened(settings: Settings, workspace: WorkspaceConfig | None = None) -> Iter
 
 
 def existing(settings: Settings) -> contextlib.AbstractContextManager[Store]:
-    """For commands that only read: in the wrong folder, opening would leave an empty database behind."""
+    """Opens the database only if it exists, so that a command in the wrong folder leaves no empty one behind."""
     with contextlib.suppress(sa.exc.ArgumentError, ValueError):  # `opened` explains a bad URL
         url = sa.make_url(settings.database_url)
         path = Path(url.database or "").expanduser().absolute()

@@ -40,7 +40,7 @@ async def test_beside_a_running_bot_doctor_finds_nothing_wrong_and_leaves_it_its
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-async def test_every_fault_is_reported_with_its_mend(company, computer):
+async def test_every_fault_is_reported_with_its_fix(company, computer):
     broken = f"""
         [runtimes.down]
         kind = "model"
@@ -55,7 +55,7 @@ async def test_every_fault_is_reported_with_its_mend(company, computer):
     computer.write(REMOTE + broken, **company.environ | {"SLACK_APP_TOKEN": "xapp-old", "BECKON_HTTP": "127.0.0.1:9"})
     company.sandbox.scopes.remove("files:write")
     code, faults = await doctor(computer)
-    mends = {
+    fixes = {
         "agent idle": 'Add runtime = "NAME"',
         "scopes": "lacks files:write. Add what is missing",
         "owner UTYPO": "Copy member ID",
@@ -64,8 +64,8 @@ async def test_every_fault_is_reported_with_its_mend(company, computer):
         "runtime down": "Check that the model server is up",
         "runtime absent": "Install it",
     }
-    assert (code, faults.keys()) == (1, mends.keys())
-    assert all(mend in faults[subject] for subject, mend in mends.items()), faults
+    assert (code, faults.keys()) == (1, fixes.keys())
+    assert all(fix in faults[subject] for subject, fix in fixes.items()), faults
 
 
 async def test_in_an_empty_folder_doctor_says_what_is_missing_and_makes_no_database(computer):
