@@ -47,11 +47,11 @@ def react(tx: Tx, comment: Comment) -> None:
         post(tx, OutboxKind.REACTION, comment.issue_id, comment.discussion_id, about=comment.id)
 
 
-def refresh_line(tx: Tx, run: Run) -> None:
+def refresh_line(tx: Tx, run: Run, discussion_id: int | None = None) -> None:
     """Brings the run's status line up to date. One letter may be on its way, so a second is all it takes."""
-    lane = f"line:{run.id}"
-    if len(tx.all(OutboxEntry, lane=lane)) < 2:
-        _add(tx, OutboxKind.STATUS, lane, issue_id=run.issue_id, discussion_id=run.discussions[-1], about=run.id)
+    lane, discussion_id = f"line:{run.id}", discussion_id or run.discussions[-1]
+    if len(tx.all(OutboxEntry, lane=lane, discussion_id=discussion_id)) < 2:
+        _add(tx, OutboxKind.STATUS, lane, issue_id=run.issue_id, discussion_id=discussion_id, about=run.id)
 
 
 def take_turn_to_say(tx: Tx, seconds: float, subject: str) -> bool:
