@@ -40,6 +40,23 @@ def main() -> None:
         sys.exit(str(error))
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"beckon {version('beckon-slack')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Declares the options of `beckon` itself."""
+
+
 @app.command("demo")
 def _demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8642,
