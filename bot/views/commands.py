@@ -19,13 +19,13 @@ SUBCOMMANDS = {
     "issue": ("", "see or change this channel's assignee, status and settings"),
     "status": ("STATUS", "label this channel, such as in review"),
     "set": ("preview|merge|fallback VALUE", "change a setting of this channel"),
-    "preview": ("countdown|confirm|off|default", "choose your own previews"),
+    "preview": ("countdown|auto|confirm|off|default", "choose your own previews"),
     "agents": ("[search]", "the agents and teams that you may run"),
     "runs": ("", "this channel's latest runs"),
     "help": ("", "all commands"),
 }
 SETTINGS = (
-    "Use `/beckon set preview countdown|confirm|off`, `/beckon set merge issue|discussion`, or "
+    "Use `/beckon set preview countdown|auto|confirm|off`, `/beckon set merge issue|discussion`, or "
     "`/beckon set fallback SECONDS` (0 to 86400; 0 is off). `default` goes back to the workspace's setting."
 )
 

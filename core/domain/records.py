@@ -339,7 +339,6 @@ class Trigger:
     team_id: int | None = None  # the agent runs as this team's leader
     source: Source
     named: bool = False
-    rule: Rule | None = None  # the routing rule that applied when the agent was asked
     acts_for: tuple[str, ...]
     delegated_by: tuple[int, ...] = ()  # the teams whose leaders wait for this work, outermost first
     watches: int = 0  # of a fallback: the agent whose silence fires it

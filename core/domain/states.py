@@ -7,6 +7,7 @@ class PreviewMode(StrEnum):
     COUNTDOWN = "countdown"
     CONFIRM = "confirm"
     OFF = "off"
+    AUTO = "auto"  # what cannot surprise starts at once, and the rest gets the countdown
 
 
 class Merge(StrEnum):
@@ -54,6 +55,7 @@ class Rule(StrEnum):
     NO_ASSIGNEE = auto()
     TOO_MANY = auto()
     TOO_LONG = auto()
+    WATCH = auto()
 
 
 class Source(StrEnum):
@@ -64,6 +66,8 @@ class Source(StrEnum):
     ASSIGNEE = auto()
     FALLBACK = auto()
     OFFER = auto()  # not asked for, but perhaps meant
+    WATCH = auto()
+    FOLLOW_UP = auto()  # the agent asked to come back at this time
     REPORT = auto()  # delegated work has ended, and its leader is woken
 
 
