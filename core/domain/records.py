@@ -148,6 +148,7 @@ class ListedGroup:
     """A user group that an Access or a list of approvers names, with its members as Slack last gave them."""
 
     id: str
+    handle: str = ""
     members: tuple[str, ...] = ()
     read_at: float  # the last successful reading or, before any, the first attempt
     problem: str | None = None  # why it admits nobody

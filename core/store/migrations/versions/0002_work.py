@@ -34,7 +34,9 @@ def upgrade() -> None:
 
 
 def _add_tables() -> None:
-    _table("listed_groups", sa.Text, {"members": sa.Text, "read_at": sa.Double}, {"problem": sa.Text})
+    _table(
+        "listed_groups", sa.Text, {"handle": sa.Text, "members": sa.Text, "read_at": sa.Double}, {"problem": sa.Text}
+    )
     _table(
         "ledger",
         NUMBER,
