@@ -49,6 +49,7 @@ METHODS = {
     "usergroups.enable": _method(2, "usergroups:write", "usergroup", "include_count"),
     "usergroups.list": _method(2, "usergroups:read", "", "include_count include_disabled include_users"),
     "usergroups.update": _method(2, "usergroups:write", "usergroup", f"name {_GROUP}"),
+    "usergroups.users.list": _method(2, "usergroups:read", "usergroup", "include_disabled"),
     "users.conversations": _method(3, _READ, "", "cursor limit exclude_archived types user"),
     "users.info": _method(4, "users:read", "user", "include_locale"),
     "users.list": _method(2, "users:read", "", "cursor limit include_locale"),

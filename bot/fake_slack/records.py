@@ -89,6 +89,7 @@ class Group:
     handle: str
     description: str = ""
     disabled_at: int = 0
+    users: tuple[str, ...] = ()
     created_by: str = BOT_USER_ID
 
 

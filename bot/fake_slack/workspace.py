@@ -58,9 +58,9 @@ class Workspace:
         self.changed()
         return self.channels[id]
 
-    def add_group(self, id: str, handle: str) -> Group:
+    def add_group(self, id: str, handle: str, users: tuple[str, ...] = ()) -> Group:
         """A user group that the app did not make."""
-        self.groups[id] = Group(id, handle, handle, created_by="USLACKBOT")
+        self.groups[id] = Group(id, handle, handle, users=users, created_by="USLACKBOT")
         return self.groups[id]
 
     def add_file(self, name: str, content: bytes | None = None) -> File:
