@@ -22,6 +22,7 @@ from core.runtimes.protocol import (
     RunFailure,
     ToolRequest,
 )
+from core.runtimes.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -51,6 +52,7 @@ class HeldRun:
     """A worker holds a run in this, and gives it to the runtime as the run's `RunContext`."""
 
     work: asyncio.Task[Answer]
+    toolbox: Toolbox | None = None
 
     def __init__(
         self, job: Job, desk: JobSource, worker: str, runtime: str, wake: Callable[[], None], takes_calls: bool = False

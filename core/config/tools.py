@@ -1,0 +1,98 @@
+"""This is the shape of a [tools.NAME] table, and how the tools that agents list are checked against those tables."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from core.config.approvers import ApprovalsSetting
+from core.config.values import AccessSetting, Section, Url, Variable
+from core.domain.states import Approvers
+
+BUILT_IN = ("later", "slack", "web")
+_SERVER_KEYS = ("command", "url", "token_env", "env", "workdir", "timeout_seconds")
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,31}", name := name.strip().lower()):
+        raise ValueError("a tool's name has up to 32 letters from a to z, digits, - and _. Rename it")
+    return name
+
+
+def _host(host: str) -> str:
+    if not re.fullmatch(r"(\*\.)?[\w-]+(\.[\w-]+)*|[0-9a-f]*(:[0-9a-f]*){2,}", host := host.lower().rstrip(".")):
+        raise ValueError(
+            'this is not a host. Write it like "docs.example.com" or "*.example.com", with no port or path'
+        )
+    return host
+
+
+def _without_repeats(names: Any) -> Any:
+    return tuple(dict.fromkeys(names))
+
+
+ToolName = Annotated[str, AfterValidator(_name)]
+ToolNames = Annotated[tuple[ToolName, ...], AfterValidator(_without_repeats)]
+Pattern = Annotated[str, BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)]
+
+
+class ToolConfig(Section):
+    """A table defines an MCP server, or only holds settings: for a built-in tool, or for one on another computer."""
+
+    command: tuple[str, ...] | None = Field(None, min_length=1)
+    env: tuple[Variable, ...] = ()
+    workdir: Annotated[Path, AfterValidator(Path.expanduser)] = Path()
+    url: Url | None = None
+    token_env: Variable | None = None
+    timeout_seconds: float = Field(120, gt=0, le=3600)
+    access: AccessSetting = ()
+    approvals: ApprovalsSetting = Approvers.OWNER
+    ask: tuple[Pattern, ...] = ()
+    allow: tuple[Pattern, ...] = ()
+    hosts: tuple[Annotated[str, AfterValidator(_host)], ...] = ()
+
+    @property
+    def is_server(self) -> bool:
+        return bool(self.command or self.url)
+
+    @model_validator(mode="after")
+    def _one_way_to_reach_it(self) -> Self:
+        if self.command and self.url:
+            raise ValueError("it has both a command and a url. Keep one of them")
+        if self.token_env and not self.url:
+            raise ValueError('token_env goes with a url. Give a command its token with env = ["MY_TOKEN"]')
+        if not self.command and (keys := {"env", "workdir"} & self.model_fields_set):
+            raise ValueError(f"{min(keys)} goes with a command. Add one, or remove {min(keys)}")
+        return self
+
+
+def table_faults(name: str, table: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yields each key of a table, as it was written, that a tool of this name cannot have, with the reason."""
+    for key in table:
+        if name in BUILT_IN and key in _SERVER_KEYS:
+            yield key, f'"{name}" is built in, and needs no server. Remove this, or give the table another name'
+        elif key == "hosts" and name != "web":
+            yield key, "only [tools.web] has hosts. Remove this"
+        elif key in ("ask", "allow", "timeout_seconds") and name not in BUILT_IN and not _starts(table):
+            yield key, "this belongs beside the tool's command or url, on the computer that runs it"
+
+
+def listing_fault(name: str, tables: Mapping[str, Mapping[str, Any]], runtime_kind: str) -> str | None:
+    """Returns why an agent on this kind of runtime cannot list the tool."""
+    if runtime_kind == "a2a":
+        return "an A2A agent brings its own tools, and cannot be given any. Remove this"
+    if name in BUILT_IN:
+        return None
+    if name not in tables:
+        return (
+            f'there is no tool "{name}". Add [tools.{name}], or use one of: {", ".join(sorted({*BUILT_IN, *tables}))}'
+        )
+    if runtime_kind not in ("remote", "") and not _starts(tables[name]):
+        return f"the agent runs on this computer, so [tools.{name}] needs a command or a url"
+    return None
+
+
+def _starts(table: Mapping[str, Any]) -> bool:
+    return "command" in table or "url" in table

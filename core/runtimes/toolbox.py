@@ -1,0 +1,70 @@
+"""A runtime uses its agent's tools through this interface, whatever kind it is. `core.tools` implements it."""
+
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+from core.runtimes.protocol import RunContext, ToolProblem
+
+if TYPE_CHECKING:
+    from core.runtimes.held_run import HeldRun
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: dict[str, Any]  # the JSON schema of its arguments
+    is_read_only: bool = False
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    is_error: bool = False
+
+
+class Toolbox(Protocol):
+    """One run's tools."""
+
+    @property
+    def tools(self) -> tuple[ToolSpec, ...]: ...
+
+    @property
+    def briefing(self) -> str:
+        """This text belongs in the prompt. It says how to treat results, and what earlier tries already did."""
+
+    async def use(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        """Makes a call, with its approval, its step in the run log and its record as an effect.
+
+        A call that fails or is denied is a result for the agent. RunFailure means that the run must end.
+        """
+
+
+class ToolSource(Protocol):
+    """A worker gets each run's toolbox from this."""
+
+    def problems(self) -> tuple[ToolProblem, ...]:
+        """Returns the servers that do not start. It is asked at every heartbeat, so it must be cheap."""
+
+    def open(self, run: "HeldRun") -> AbstractAsyncContextManager[Toolbox]:
+        """Raises RunFailure if a tool that the agent lists cannot be had."""
+
+
+@runtime_checkable
+class _WorkersContext(Protocol):
+    toolbox: Toolbox | None
+
+    async def ask(self, title: str, detail: str, tool: str = "") -> bool: ...
+
+
+def toolbox_of(context: RunContext) -> Toolbox | None:
+    """Returns the run's tools, or None if its agent lists none."""
+    return context.toolbox if isinstance(context, _WorkersContext) else None
+
+
+async def ask_about(context: RunContext, title: str, detail: str, tool: str) -> bool:
+    """Asks as `RunContext.ask` does, and names the agent's own tool that "Allow for this thread" would cover."""
+    if isinstance(context, _WorkersContext):
+        return await context.ask(title, detail, tool)
+    return await context.ask(title, detail)
