@@ -1,4 +1,4 @@
-"""User groups. They need a paid plan, and can be disabled but never deleted."""
+"""User groups need a paid plan, and can be disabled but never deleted."""
 
 import re
 from dataclasses import replace
@@ -18,8 +18,19 @@ class Usergroups:
     def list(self, args: Json) -> Json:
         if self._workspace.settings.free_plan:
             raise Refused("plan_upgrade_required")
-        groups = self._workspace.groups.values()
-        return {"usergroups": [_json(each) for each in groups if args.get("include_disabled") or not each.disabled_at]}
+        groups = [
+            each for each in self._workspace.groups.values() if args.get("include_disabled") or not each.disabled_at
+        ]
+        with_users = args.get("include_users")
+        return {"usergroups": [_json(each) | ({"users": [*each.users]} if with_users else {}) for each in groups]}
+
+    def list_users(self, args: Json) -> Json:
+        if self._workspace.settings.free_plan:
+            raise Refused("plan_upgrade_required")
+        group = self._group(args)
+        if group.disabled_at and not args.get("include_disabled"):
+            raise Refused("no_such_subteam")
+        return {"users": [*group.users]}
 
     def create(self, args: Json) -> Json:
         self._may_manage("paid_teams_only")
@@ -64,7 +75,7 @@ class Usergroups:
         return self._save(group)
 
     def _check_handle(self, handle: str, taken: set[str]) -> None:
-        """A disabled group keeps its handle."""
+        """Refuses a handle that is malformed, reserved or taken. A disabled group keeps its handle."""
         if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", handle):
             raise Refused("bad_handle")
         if handle in (*BROADCASTS, "all", "group"):
@@ -89,5 +100,5 @@ def _json(group: Group) -> Json:
         "description": group.description,
         "date_delete": group.disabled_at,
         "created_by": group.created_by,
-        "user_count": 0,
+        "user_count": len(group.users),
     }
