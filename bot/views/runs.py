@@ -1,12 +1,29 @@
-"""What the app itself says about a run: its status line, a request for a tool, a hand-off that waits."""
+"""Draws what the app itself says about a run: its status line, and the hand-offs that wait for Continue."""
+
+from collections.abc import Sequence
 
 from bot.markup import escape
 from bot.slack import Json
-from bot.views.blocks import View, actions, button, clip, code, context, count, duration, handle, people, section, title
+from bot.views.blocks import (
+    View,
+    actions,
+    button,
+    clip,
+    code,
+    context,
+    count,
+    duration,
+    handle,
+    people,
+    section,
+    simple,
+    title,
+)
 from bot.views.comments import left_out
 from bot.views.notices import CAUSES
+from core.domain import control_text
 from core.domain.jobs import Progress, Usage
-from core.domain.records import AgentOrTeam, Approval, Run, Trigger
+from core.domain.records import AgentOrTeam, Approval, Run, ThreadRequest, Trigger
 from core.domain.states import ACTIVE, ApprovalState, Cause, RunState
 
 PLAN_ITEMS = 10
@@ -23,25 +40,54 @@ VERDICTS = {
 }
 
 
-def status(run: Run, agent: AgentOrTeam, now: float, *, is_offline: bool, stopper: str | None) -> View:
-    """An edit loses a custom name and icon, so the line is the app's own, and names the agent in its text."""
+def status(
+    run: Run,
+    agent: AgentOrTeam,
+    now: float,
+    *,
+    is_offline: bool,
+    stopper: str | None,
+    request: ThreadRequest | None = None,
+    is_behind: bool = False,
+    shows_progress: bool = True,
+) -> View:
+    """Draws the status line of one thread's request. An edit would lose a custom name, so the text names the agent."""
     who, more = title(agent), [context(note) for note in left_out(run.skipped)]
-    control = button("Stop", "run_stop", run.id) if run.state in ACTIVE else button("Retry", "run_retry", run.id)
+    thread = request.discussion_id if request else None
+    control = stop_button(run.id, thread) if run.state in ACTIVE else _button("Retry", "run_retry", run.id, thread)
     match run.state:
         case RunState.WAITING if is_offline:
             text = f"{who} waits for its runtime, *{escape(run.runtime)}*, which is offline."
+        case RunState.WAITING if is_behind:
+            text, more = f"{who} waits for its current run to end.", [actions(interrupt_button(run.id))]
         case RunState.WAITING:
             text = f"{who} waits for its turn."
-        case RunState.RUNNING:
+        case RunState.RUNNING if shows_progress:
             text = f"{who} is working · {duration(now - (run.started_at or now))}"
             more = _progress(run.progress or Progress())
+        case RunState.RUNNING:
+            text, more = f"{who} is working on this, together with comments in other threads.", []
         case RunState.FAILED:
-            text = f":warning: {people(run.requesters)} {who} failed: {failure(run)}"
+            text = f":warning: {people((request or run).requesters)} {who} failed: {failure(run)}"
         case RunState.COMPLETE:
             return View(f"{who} is done.", [section(f"{who} is done."), *more])
         case _:
             text = f"{who} was stopped" + (f" by {escape(stopper)}." if stopper else f": {failure(run)}")
     return View(clip(text), [section(text, control), *more])
+
+
+def stop_button(run_id: int, discussion_id: int | None = None, style: str | None = None) -> Json:
+    """Draws Stop for one discussion's request or, without a discussion, for the whole run."""
+    return _button("Stop", "run_stop", run_id, discussion_id, style)
+
+
+def interrupt_button(waiting_run_id: int) -> Json:
+    return button("Interrupt with this", "run_interrupt", waiting_run_id)
+
+
+def words_of(progress: Progress) -> str:
+    """Returns what the agent has said so far, on one line and without its reasoning or control text."""
+    return " ".join(word for part in control_text.parts(progress.words) for word in part.text.split())
 
 
 def failure(run: Run) -> str:
@@ -75,13 +121,38 @@ def approval_buttons(request: Approval) -> Json:
 
 
 def paused(trigger: Trigger, agent: AgentOrTeam) -> View:
-    cause = CAUSES[trigger.cause or Cause.FUSE]
-    text = f":pause_button: {people(trigger.acts_for)} The hand-off to {handle(agent)} waits: {cause}."
-    return View(text, [section(text, button("Continue", "chain_continue", trigger.id, "primary"))])
+    return all_paused([(trigger, agent)])
+
+
+def all_paused(waiting: Sequence[tuple[Trigger, AgentOrTeam]]) -> View:
+    """Draws the one message for all the hand-offs that wait in a thread. Its button names the newest."""
+    by_cause: dict[Cause, dict[int, AgentOrTeam]] = {}
+    for trigger, agent in waiting:
+        by_cause.setdefault(trigger.cause or Cause.FUSE, {})[agent.id] = agent
+    reasons = [
+        f"The {_hand_offs(list(agents.values()))} {'waits' if len(agents) == 1 else 'wait'}: {CAUSES[cause]}."
+        for cause, agents in by_cause.items()
+    ]
+    asked = tuple(dict.fromkeys(member for trigger, _ in waiting for member in trigger.acts_for))
+    text = f":pause_button: {people(asked)} " + "\n".join(reasons)
+    newest = max(trigger.id for trigger, _ in waiting)
+    return View(clip(text), [section(text, button("Continue", "chain_continue", newest, "primary"))])
 
 
 def continued(agent: AgentOrTeam, name: str) -> str:
-    return f"*{escape(name)}* continued the hand-off to {handle(agent)}."
+    return all_continued([agent], name).text
+
+
+def all_continued(agents: Sequence[AgentOrTeam], name: str) -> View:
+    return simple(f"*{escape(name)}* continued the {_hand_offs(agents)}.")
+
+
+def _hand_offs(agents: Sequence[AgentOrTeam]) -> str:
+    return f"{'hand-off' if len(agents) == 1 else 'hand-offs'} to {', '.join(map(handle, agents))}"
+
+
+def _button(text: str, action_id: str, run_id: int, discussion_id: int | None, style: str | None = None) -> Json:
+    return button(text, action_id, f"{run_id}:discussion:{discussion_id}" if discussion_id else run_id, style)
 
 
 def _progress(progress: Progress) -> list[Json]:
@@ -92,6 +163,6 @@ def _progress(progress: Progress) -> list[Json]:
         f"{MARKS[item.status]} {clip(escape(item.text), 200)}" for item in progress.plan[first : first + PLAN_ITEMS]
     ]
     step = f"Now: {clip(escape(progress.step), 300)}" if progress.step else ""
-    words = " ".join(progress.words.split())
+    words = words_of(progress)
     said = "“" + ("…" if len(words) > WORDS_CHARS else "") + escape(words[-WORDS_CHARS:]) + "”" if words else ""
     return [context(text) for text in ("\n".join(plan), step, said) if text]

@@ -1,45 +1,42 @@
-"""What becomes of a finished run: its answer is stored, queued for posting, and routed."""
+"""Takes a run's result: stores its answer, queues that for posting, and routes it."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from core import issues, outbox
-from core.domain import attachments, limits, markdown, mentions
+from core.domain import attachments, control_text, limits, markdown, mentions
 from core.domain.mentions import Mentions, Name
-from core.domain.records import Comment, HandedFile, OutboxKind, Run
+from core.domain.records import Comment, HandedFile, OutboxKind, Run, ThreadRequest, Trigger
 from core.domain.states import Cause, CommentState, RunState
-from core.queueing import fallbacks, handoffs, queue, runs
+from core.queueing import fallbacks, handoffs, runs, thread_requests
 from core.runtimes.protocol import File, Result
 from core.store import Tx
 
-NO_REPLY = "NO_REPLY"
+NO_REPLY = control_text.NO_REPLY
+DIVIDER = control_text.DIVIDER
 PING_AFTER_SECONDS = 120
-DIVIDER = "=== discussion N ==="  # starts the answer to one of several discussions
-_DIVIDER = re.compile(r"^[ \t]*+=++ ?discussion (\d{1,4}) ?=++[ \t\r]*+$", re.IGNORECASE)
+TICK = "white_check_mark"  # the reaction on a comment to which the agent had nothing to add
 
 
 @dataclass(frozen=True)
 class Section:
     number: int  # of the discussion that it is for, or 0
-    text: str
+    text: str  # empty if the agent had nothing to add
     names: tuple[Name, ...]
+    heading: str = ""  # it divides the answer only if the run serves several discussions
 
 
 def read(result: Result) -> list[Section]:
-    """Parsing a long answer is slow, so it is done before the transaction."""
+    """Parses the answer. That is slow for a long one, so it is done before the transaction."""
     if not result.answer or len(result.answer.text) > limits.ANSWER_CHARS:
         return []
     return [
-        Section(
-            int(divider[1]) if divider else 0, text.lstrip("\r\n").rstrip(), mentions.read(markdown.prose(text)).names
-        )
-        for divider, text in markdown.divide(result.answer.text, _DIVIDER)
-        if text.strip()
+        Section(part.number, part.text, mentions.read(markdown.prose(part.text)).names, part.heading)
+        for part in control_text.parts(result.answer.text)
     ]
 
 
 def finish(tx: Tx, run: Run, result: Result, sections: list[Section]) -> None:
-    """Of a run that has already ended, only the usage and the steps are kept."""
+    """Ends the run with its result. Of a run that has already ended, only the usage and the steps are kept."""
     run = tx.change(run, usage=result.usage, steps=result.steps)
     if run.state != RunState.RUNNING:
         return None
@@ -56,34 +53,35 @@ def finish(tx: Tx, run: Run, result: Result, sections: list[Section]) -> None:
 
 
 def _complete(tx: Tx, run: Run, sections: list[Section], files: list[File]) -> None:
-    addressed = _by_discussion(sections, run.discussions)
-    posted = {id: _store(tx, run, id, said) for id, said in addressed.items() if said}
+    requests = thread_requests.served_by(tx, run)
+    addressed = _by_discussion(sections, run.discussions, list(requests))
+    posted = {id: _store(tx, run, requests[id], said) for id, said in addressed.items() if said}
     # With files but no words, only the status line is left to say what was skipped.
     run = runs.end(tx, run, RunState.COMPLETE, has_line=bool(files and run.skipped and not posted))
-    newest = next((posted[id] for id in reversed(run.discussions) if id in posted), None)
+    newest = next(id for id in reversed(requests) if id in posted or not posted)
     for file in files:
-        kept = tx.add(HandedFile(name=file.name, content=file.content))
-        where = newest.discussion_id if newest else run.discussions[-1]
-        outbox.post(tx, OutboxKind.FILE, run.issue_id, where, about=kept.id, member_id=run.requesters[-1])
-    answers = dict(posted)
-    for discussion_id in run.discussions:
+        _hand_back(tx, run, requests[newest], file)
+    is_split, answers = len(run.discussions) > 1 and any(section.number for section in sections), dict(posted)
+    for discussion_id in requests:
         fallbacks.cancel_as_answered(tx, run.agent_id, discussion_id)
-        if newest and discussion_id not in addressed:
-            # It follows the answer in that one's lane, because the link can be made only once the answer is posted.
+        if posted and discussion_id not in addressed:
+            # It is queued behind the answer, because the link can be made only once the answer is posted.
             details = {"from": str(discussion_id)}
-            outbox.post(tx, OutboxKind.LINK, run.issue_id, newest.discussion_id, about=newest.id, details=details)
-            answers[discussion_id] = newest
-        elif discussion_id not in posted and not files:
-            _mark_silent(tx, run, discussion_id)
+            outbox.post(tx, OutboxKind.LINK, run.issue_id, newest, about=posted[newest].id, details=details)
+            if not is_split:
+                answers[discussion_id] = posted[newest]
+        elif discussion_id not in posted and not (files and discussion_id == newest):
+            _note_silence(tx, run, discussion_id)
     handoffs.follow(tx, run, answers)
 
 
-def _store(tx: Tx, run: Run, discussion_id: int, sections: list[Section]) -> Comment:
+def _store(tx: Tx, run: Run, request: ThreadRequest, sections: list[Section]) -> Comment:
+    where = request.discussion_id
     comment = Comment(
         issue_id=run.issue_id,
-        discussion_id=discussion_id,
+        discussion_id=where,
         ts=None,
-        position=issues.next_position(tx, discussion_id),
+        position=issues.next_position(tx, where),
         state=CommentState.ROUTED,
         agent_id=run.agent_id,
         run_id=run.id,
@@ -91,22 +89,37 @@ def _store(tx: Tx, run: Run, discussion_id: int, sections: list[Section]) -> Com
         mentions=Mentions(names=tuple(dict.fromkeys(name for section in sections for name in section.names))),
     )
     comment = tx.add(comment)
-    outbox.post(tx, OutboxKind.ANSWER, run.issue_id, discussion_id, about=comment.id, member_id=run.requesters[-1])
+    outbox.post(tx, OutboxKind.ANSWER, run.issue_id, where, about=comment.id, member_id=request.requesters[-1])
     return comment
 
 
-def _mark_silent(tx: Tx, run: Run, discussion_id: int) -> None:
-    for trigger in queue.triggers_of(tx, run):
-        if trigger.discussion_id == discussion_id and not trigger.named:
+def _hand_back(tx: Tx, run: Run, request: ThreadRequest, file: File) -> None:
+    kept = tx.add(HandedFile(name=file.name, content=file.content))
+    fields = {"about": kept.id, "member_id": request.requesters[-1], "run_id": run.id}
+    outbox.post(tx, OutboxKind.FILE, run.issue_id, request.discussion_id, **fields)
+
+
+def _note_silence(tx: Tx, run: Run, discussion_id: int) -> None:
+    """Ticks the comments. An agent that nobody named does not come to take part by saying nothing."""
+    asked = tx.all(Trigger, run_id=run.id, discussion_id=discussion_id)
+    for trigger in asked:
+        if not trigger.named:
             tx.change(trigger, fell_silent=True)
+    for comment_id in dict.fromkeys(each.comment_id for each in asked):
+        outbox.post(tx, OutboxKind.REACTION, run.issue_id, discussion_id, about=comment_id, details={"name": TICK})
 
 
-def _by_discussion(sections: list[Section], discussions: tuple[int, ...]) -> dict[int, list[Section]]:
-    """Whatever is not under the divider of a known discussion goes to the newest. NO_REPLY leaves an empty list."""
-    numbered = dict(enumerate(discussions, 1))
+def _by_discussion(sections: list[Section], numbered: tuple[int, ...], served: list[int]) -> dict[int, list[Section]]:
+    """Sorts the sections by discussion. NO_REPLY leaves an empty list.
+
+    What is not under the divider of a known discussion goes to the newest. What is for a discussion whose comments
+    were deleted meanwhile is left out.
+    """
     addressed: dict[int, list[Section]] = {}
     for section in sections:
-        said = addressed.setdefault(numbered.get(section.number, discussions[-1]), [])
-        if section.text.strip() != NO_REPLY:
-            said.append(section)
+        discussion_id = numbered[section.number - 1] if 0 < section.number <= len(numbered) else served[-1]
+        if len(numbered) == 1:
+            section = replace(section, text="\n\n".join(filter(None, [section.heading, section.text])))
+        if discussion_id in served:
+            addressed.setdefault(discussion_id, []).extend([section] if section.text else [])
     return addressed

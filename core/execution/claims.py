@@ -1,4 +1,8 @@
-"""Workers check in, claim runs and hold them on a lease. Leases go by the real clock, as the workers' own do."""
+"""Hands waiting runs to the workers that check in, and takes them back from workers that are gone.
+
+A check-in renews the worker's lease: the time for which it may keep its runs without checking in again. Leases go by
+the real clock, as the workers' own timers do.
+"""
 
 import logging
 import time
@@ -10,7 +14,7 @@ from core.domain.notices import Notice
 from core.domain.records import Comment, Prompt, Run, RuntimeRecord, Trigger, Upload, WorkerLease
 from core.domain.states import Cause, RunState, TriggerState
 from core.execution import answers, prompts
-from core.queueing import approvals, fallbacks, gate, queue, runs
+from core.queueing import approvals, fallbacks, gate, leader_reports, queue, runs, thread_requests
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
 from core.store import Topic, Tx, database, queries
 
@@ -64,7 +68,7 @@ def lapsed_workers(tx: Tx) -> list[str]:
 
 
 def dismiss(tx: Tx, worker_id: str, *, only_if_lapsed: bool = False) -> None:
-    """The worker is gone. Its runs are cut off, and a remote runtime that has no other is offline."""
+    """Forgets a worker that is gone. Its runs are cut off, and a remote runtime that has no other is offline."""
     worker = tx.find(WorkerLease, id=worker_id)
     if not worker or (only_if_lapsed and worker.lease_until >= time.time()):
         return
@@ -78,7 +82,7 @@ def dismiss(tx: Tx, worker_id: str, *, only_if_lapsed: bool = False) -> None:
 
 
 def restart(tx: Tx, *, alone: bool) -> None:
-    """After a start of the bot. Remote workers get time to find it again; alone, it knows its own to be dead."""
+    """Gives remote workers time to find a bot that has just started. With no other replica, its own are dismissed."""
     for worker in tx.all(WorkerLease):
         runtime = tx.roster.runtimes.get(worker.runtime)
         if runtime and runtime.kind == "remote":
@@ -95,7 +99,7 @@ def _own_run(tx: Tx, worker: str, runtime: str, run_id: int) -> Run:
 
 def _note_progress(tx: Tx, run: Run, progress: Progress | None) -> None:
     if progress and not prompts.knows_erased(tx, run) and tx.change(run, progress=progress).has_line:
-        outbox.refresh_line(tx, run)
+        outbox.refresh_line(tx, run, thread_requests.newest_discussion(tx, run))
 
 
 def _renew(tx: Tx, report: CheckIn, runtime: RuntimeRecord) -> float:
@@ -124,11 +128,11 @@ def _set_state(tx: Tx, runtime: RuntimeRecord, *, online: bool, problem: str | N
         if not online:
             queue.show_if_offline(tx, run)
         elif run.has_line:  # it may have to wait its turn, but no longer for the runtime
-            outbox.refresh_line(tx, run)
+            thread_requests.refresh_lines(tx, run)
 
 
 def _start_or_fail(tx: Tx, run_id: int, worker: str) -> Job | None:
-    """A run that breaks Beckon must not take the check-in, and so its whole runtime, with it."""
+    """Starts the run. One that cannot be prepared fails alone, so that its runtime's other runs go on."""
     try:
         with tx.savepoint():
             return _start(tx, run_id, worker)
@@ -137,7 +141,7 @@ def _start_or_fail(tx: Tx, run_id: int, worker: str) -> Job | None:
             raise
         log.exception("Run %s cannot be started", run_id)
     if (run := tx.locked(Run, run_id)).state == RunState.WAITING:
-        runs.end(tx, run, RunState.FAILED, cause=Cause.OUR_FAULT, has_line=True)
+        runs.fail(tx, run, Cause.OUR_FAULT)
     return None
 
 
@@ -157,9 +161,9 @@ def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
         due_at=tx.now + queue.LINE_AFTER_SECONDS,
     )
     if later:
-        for trigger in later:
-            queue.release(tx, trigger)
+        queue.release_all(tx, later)
         run = queue.recount(tx, run)
+    thread_requests.note_speakers(tx, run)
     job, skipped = prompts.write(tx, run, triggers, requests)
     if skipped:
         tx.change(run, skipped=skipped)
@@ -169,7 +173,7 @@ def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
 
 
 def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], dict[int, Comment], list[Trigger]]:
-    """The triggers that may run now, their comments by id, and the triggers that are too much for one prompt."""
+    """Returns the triggers that may run now, their comments by id, and those that are too much for one prompt."""
     triggers: list[Trigger] = []
     requests: dict[int, Comment] = {}
     later: list[Trigger] = []
@@ -177,9 +181,9 @@ def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], dict[int, Comment], list
     for trigger in queue.triggers_of(tx, run):
         comment, cause = tx.find(Comment, id=trigger.comment_id), gate.check(tx, trigger)
         if not comment or not comment.is_readable:  # it was erased, or deleted while an earlier run had it
-            queue.withdraw(tx, [trigger], Cause.DELETED)
+            runs.drop_requests(tx, [trigger], Cause.DELETED)
         elif cause and cause != Cause.RUNTIME_PROBLEM:
-            _drop(tx, trigger, cause)
+            _drop(tx, run, trigger, cause)
         elif comment.id in requests:
             triggers.append(trigger)
         elif later or (triggers and len(comment.text) > room):
@@ -194,8 +198,11 @@ def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], dict[int, Comment], list
     return triggers, requests, later
 
 
-def _drop(tx: Tx, trigger: Trigger, cause: Cause) -> None:
+def _drop(tx: Tx, run: Run, trigger: Trigger, cause: Cause) -> None:
+    """Takes a trigger that the gate refuses out of the run, and tells its thread and the leader who waits for it."""
     queue.withdraw(tx, [trigger], cause, TriggerState.BLOCKED)
     fallbacks.cancel_for(tx, [trigger], Cause.TARGET_SKIPPED)
     agent = tx.roster[trigger.team_id or trigger.agent_id].handle
     outbox.to_thread(tx, Notice.DROPPED, trigger.issue_id, trigger.discussion_id, agent=agent, cause=cause)
+    leader_reports.add(tx, run, trigger, dropped_for=cause)
+    leader_reports.wake(tx, [trigger.discussion_id])

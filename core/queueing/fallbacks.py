@@ -1,4 +1,4 @@
-"""The assignee steps in when the agent that a reply went to stays silent."""
+"""Has the assignee step in when the agent that a reply went to stays silent."""
 
 from collections.abc import Iterable
 
@@ -9,9 +9,11 @@ from core.domain.states import Cause, RunState, TriggerState
 from core.queueing import gate, queue, triggers
 from core.store import Tx
 
+_PENDING = (TriggerState.SCHEDULED, TriggerState.RELEASED)
+
 
 def schedule(tx: Tx, fallback: Trigger) -> None:
-    """Starts its clock, provided that the trigger which it watches was released."""
+    """Starts the fallback's clock, provided that the trigger which it watches was released."""
     seconds = issues.fallback_seconds(tx, tx.get(Issue, fallback.issue_id))
     if not _watched(tx, fallback):
         queue.withdraw(tx, [fallback], Cause.TARGET_SKIPPED)
@@ -22,9 +24,28 @@ def schedule(tx: Tx, fallback: Trigger) -> None:
 
 
 def cancel_as_answered(tx: Tx, agent_id: int, discussion_id: int) -> None:
-    """The agent has spoken there. Even a fallback that has fired is cancelled, unless it has started."""
-    states = (TriggerState.SCHEDULED, TriggerState.RELEASED)
-    queue.withdraw(tx, tx.all(Trigger, discussion_id=discussion_id, watches=agent_id, state=states), Cause.ANSWERED)
+    """Cancels the fallbacks of the replies that the agent has answered there, unless they have started."""
+    pending = tx.all(Trigger, discussion_id=discussion_id, watches=agent_id, state=_PENDING)
+    answered = [each for each in pending if (run := _watched(tx, each)) and run.state == RunState.COMPLETE]
+    queue.withdraw(tx, answered, Cause.ANSWERED)
+
+
+def hold_back(tx: Tx, run: Run) -> None:
+    """Notes that the run's words are being shown. While it lasts, its replies' fallbacks do not start."""
+    if run.state == RunState.RUNNING and not run.has_shown_words:
+        tx.change(run, has_shown_words=True)
+        for fallback in _of_run(tx, run):
+            if fallback.run_id and (fired := tx.get(Run, fallback.run_id)).state == RunState.WAITING:
+                triggers.move(tx, fallback, TriggerState.SCHEDULED)
+                queue.recount(tx, fired)
+
+
+def stop_holding_back(tx: Tx, run: Run) -> None:
+    """Gives a deadline again to the fallbacks that the ended run held back: at once if it failed, else a full wait."""
+    for fallback in _of_run(tx, run) if run.has_shown_words else ():
+        if fallback.state == TriggerState.SCHEDULED and not fallback.due_at:
+            seconds = 0 if run.state == RunState.FAILED else issues.fallback_seconds(tx, tx.get(Issue, run.issue_id))
+            tx.change(fallback, due_at=tx.now + seconds)
 
 
 def cancel_for(tx: Tx, triggers: Iterable[Trigger], cause: Cause) -> None:
@@ -37,6 +58,9 @@ def fire(tx: Tx, fallback: Trigger) -> None:
     assignee = tx.roster.target(issue.assignee_id) if issue.assignee_id else None
     if not watched:
         return queue.withdraw(tx, [fallback], Cause.TARGET_SKIPPED)
+    if watched.state == RunState.RUNNING and watched.has_shown_words:
+        tx.change(fallback, due_at=None)
+        return None
     if not assignee or assignee.agent_id == fallback.watches:
         return queue.withdraw(tx, [fallback], Cause.NO_ASSIGNEE)
     if _has_fired_for(tx, watched, fallback):
@@ -53,7 +77,7 @@ def fire(tx: Tx, fallback: Trigger) -> None:
 
 
 def activity(tx: Tx, fallback: Trigger) -> str:
-    """What the silent agent is doing: its run's state, or "offline"."""
+    """Returns what the silent agent is doing: its run's state, or "offline"."""
     run = _watched(tx, fallback)
     runtime = tx.roster.runtime_of(fallback.watches)
     if run and run.state == RunState.WAITING and runtime and not runtime.online:
@@ -66,8 +90,13 @@ def _watched(tx: Tx, fallback: Trigger) -> Run | None:
     return tx.get(Run, trigger.run_id) if trigger and trigger.run_id else None
 
 
+def _of_run(tx: Tx, run: Run) -> list[Trigger]:
+    comments = tuple(each.comment_id for each in queue.triggers_of(tx, run))
+    return tx.all(Trigger, comment_id=comments, watches=run.agent_id, state=_PENDING)
+
+
 def _has_fired_for(tx: Tx, run: Run, fallback: Trigger) -> bool:
-    """Replies that merged into one run make one fallback."""
+    """Whether another reply in the same run and discussion has had its fallback, which covers this one."""
     merged = {trigger.comment_id for trigger in tx.all(Trigger, run_id=run.id)}
     fired = tx.all(Trigger, discussion_id=fallback.discussion_id, watches=run.agent_id, state=TriggerState.RELEASED)
     return any(other.comment_id in merged for other in fired)

@@ -1,108 +1,91 @@
-"""Agents calling agents: hand-offs, the report back to a team's leader, and the fuse."""
+"""Starts the agents that an answer names, reports delegated work to its leader, and carries out Continue."""
 
 from dataclasses import replace
 
-from core import issues, outbox
-from core.domain import access, limits, routing
+from core import outbox
+from core.domain import delegation, limits, routing
 from core.domain.notices import Notice, Refusal
-from core.domain.records import Comment, Discussion, Member, OutboxKind, Run, Trigger
-from core.domain.states import Cause, Source, TriggerState
-from core.queueing import gate, queue
-from core.store import Tx, queries
+from core.domain.records import Comment, Discussion, Member, Run, Trigger
+from core.domain.states import Cause, TriggerState
+from core.queueing import fuse, gate, leader_reports, pauses, queue, thread_requests
+from core.store import Tx
 
 
 def follow(tx: Tx, run: Run, answers: dict[int, Comment]) -> None:
-    """Triggers whom the run's answers name. Where that is nobody, delegated work goes back to its leader.
+    """Hands a run's work on to whomever its answers name. Delegated work that goes no further is reported.
 
-    `answers` has each discussion's answer, which may stand in another discussion.
+    `answers` has the answer to each discussion. An answer that was not split is there for several.
     """
-    served, handed_on, reported = queue.triggers_of(tx, run), set(), set()
+    served = queue.triggers_of(tx, run)
+    carried_on: set[int] = set()
     for answer in {each.id: each for each in answers.values()}.values():
-        if _hand_off(tx, run, [each for each in served if answers.get(each.discussion_id) is answer], answer):
-            handed_on.add(answer.id)
-    for trigger in reversed([each for each in served if each.delegated_by]):
-        *chain, team_id = trigger.delegated_by
-        leader_id = tx.roster[team_id].leader_id
-        comment = answers.get(trigger.discussion_id) or tx.get(Comment, trigger.comment_id)
-        subject = (leader_id, comment.discussion_id)
-        if leader_id and leader_id != run.agent_id and comment.id not in handed_on and subject not in reported:
-            reported.add(subject)
-            report = replace(
-                _next(run, comment, leader_id, Source.REPORT),
-                discussion_id=trigger.discussion_id,
-                position=issues.next_position(tx, trigger.discussion_id),
-                team_id=team_id,
-                delegated_by=tuple(chain),
-                reports_on=run.id,
-            )
-            _admit(tx, report)
+        asked = [each for each in served if answers.get(each.discussion_id) is answer]
+        carried_on.update(each.id for each in _hand_off(tx, run, asked, answer))
+    for trigger in reversed(served):
+        if trigger.id not in carried_on:
+            leader_reports.add(tx, run, trigger, answers.get(trigger.discussion_id))
+    leader_reports.wake(tx, run.discussions)
 
 
 def resume(tx: Tx, member_id: str, trigger_id: int) -> Trigger:
-    """Continue."""
-    member, trigger = tx.get(Member, member_id), tx.locked(Trigger, trigger_id)
-    agent = tx.roster[trigger.agent_id]
-    if member.id not in (*trigger.acts_for, agent.owner):
-        raise Refusal(Notice.MAY_NOT_RESUME, agent=agent.handle)
-    if trigger.state != TriggerState.PAUSED:
+    """Carries out Continue: releases what waits in the discussion, as far as this member may.
+
+    The button names the newest trigger that its message listed. Of later ones, it releases only those that the fuse
+    holds, since the others wait for someone to have seen their reason.
+    """
+    member, clicked = tx.get(Member, member_id), tx.locked(Trigger, trigger_id)
+    waiting = pauses.waiting(tx, clicked.discussion_id)
+    if not any(each.id <= clicked.id for each in waiting):
         raise Refusal(Notice.NOTHING_TO_CONTINUE)
-    if cause := gate.check(tx, trigger):
-        raise Refusal(Notice.WILL_NOT_START, agent=agent.handle, cause=cause)
-    tx.change(tx.get(Discussion, trigger.discussion_id), agent_turns=1)
-    queue.release(tx, trigger)
-    return trigger
+    shown = [each for each in waiting if each.id <= clicked.id or each.cause == Cause.FUSE]
+    own = [each for each in shown if member.id in (*each.acts_for, tx.roster[each.agent_id].owner)]
+    if not own:
+        raise Refusal(Notice.MAY_NOT_RESUME, agent=tx.roster[shown[-1].agent_id].handle)
+    causes = {each.id: gate.check(tx, each) for each in own}
+    allowed = [each for each in own if not causes[each.id]]
+    if not allowed:
+        raise Refusal(Notice.WILL_NOT_START, agent=tx.roster[own[0].agent_id].handle, cause=str(causes[own[0].id]))
+    for trigger in own:
+        if cause := causes[trigger.id]:
+            fuse.block(tx, trigger, cause)
+    tx.change(tx.get(Discussion, clicked.discussion_id), agent_turns=0)
+    fuse.release(tx, allowed)
+    agents = ",".join(dict.fromkeys(str(each.agent_id) for each in allowed))
+    pauses.refresh(tx, clicked.discussion_id, continued_by=member.id, agents=agents)
+    leader_reports.wake(tx, [clicked.discussion_id])
+    return clicked
 
 
-def _hand_off(tx: Tx, run: Run, served: list[Trigger], answer: Comment) -> bool:
+def _hand_off(tx: Tx, run: Run, asked: list[Trigger], answer: Comment) -> list[Trigger]:
+    """Triggers the agents that the answer names. Returns those of `asked` whose work the agents carry on."""
     picks = [pick for pick in routing.named(answer.mentions, tx.roster) if pick.target.agent_id != run.agent_id]
     if len(picks) > limits.AGENTS_PER_COMMENT:
         agent = tx.roster[run.agent_id].handle
         outbox.to_thread(tx, Notice.HAND_OFF_TOO_WIDE, run.issue_id, answer.discussion_id, agent=agent)
-        return False
-    chains = [(*each.delegated_by, each.team_id) if each.team_id else each.delegated_by for each in served]
-    chain = next(filter(None, reversed(chains)), ())
-    leaders = [tx.roster[team_id].leader_id for team_id in chain]
-    admitted = []
-    for pick in picks:
-        agent_id, team_id, delegated_by = pick.target.agent_id, pick.target.team_id, chain
-        if agent_id in leaders:  # handed back: the leader goes on leading
-            level = leaders.index(agent_id)
-            team_id, delegated_by = team_id or chain[level], chain[:level]
-        trigger = _next(run, answer, agent_id, pick.source)
-        admitted.append(_admit(tx, replace(trigger, team_id=team_id, delegated_by=delegated_by, named=True)))
-    return any(admitted)
+        return []
+    chain = delegation.chain_after(asked)
+    admitted = [fuse.admit(tx, _trigger_for(tx, run, asked, answer, pick, chain)) for pick in picks]
+    return [each for each in asked if any(admitted) and delegation.carries_on(chain, each)]
 
 
-def _next(run: Run, comment: Comment, agent_id: int, source: Source) -> Trigger:
-    return Trigger(
+def _trigger_for(
+    tx: Tx, run: Run, asked: list[Trigger], answer: Comment, pick: routing.Pick, chain: delegation.Chain
+) -> Trigger:
+    """Builds one hand-off. It acts for the people whom the answer is for, and for nobody else in the run."""
+    target, delegated_by = delegation.hand_to(pick.target, chain, tx.roster)
+    trigger = Trigger(
         issue_id=run.issue_id,
-        discussion_id=comment.discussion_id,
-        comment_id=comment.id,
-        position=comment.position,
-        agent_id=agent_id,
-        source=source,
-        acts_for=run.requesters,
+        discussion_id=answer.discussion_id,
+        comment_id=answer.id,
+        position=answer.position,
+        agent_id=target.agent_id,
+        team_id=target.team_id,
+        source=pick.source,
+        named=True,
+        acts_for=thread_requests.requesters_of(asked),
+        delegated_by=delegated_by,
+        automation_id=next((each.automation_id for each in asked if each.automation_id), None),
         state=TriggerState.PAUSED,
     )
-
-
-def _admit(tx: Tx, trigger: Trigger) -> bool:
-    """Releases the trigger, or holds it behind Continue. False if it is blocked."""
-    agent, discussion = tx.roster[trigger.agent_id], tx.get(Discussion, trigger.discussion_id)
-    if cause := gate.check(tx, trigger):
-        tx.add(replace(trigger, state=TriggerState.BLOCKED, cause=cause))
-        called = tx.roster[trigger.team_id or agent.id].handle  # a refusal does not give away a team's leader
-        outbox.to_thread(tx, Notice.HAND_OFF_BLOCKED, trigger.issue_id, discussion.id, agent=called, cause=cause)
-        return False
-    speakers = tx.members(tx.column(queries.SPEAKERS, discussion_id=discussion.id))
-    if 0 < tx.settings.max_agent_turns <= discussion.agent_turns:
-        cause = Cause.FUSE
-    elif not all(access.may_run(tx.roster, speaker, agent) for speaker in speakers):
-        cause = Cause.BYSTANDER
-    trigger = tx.add(replace(trigger, cause=cause))
-    if cause:
-        outbox.post(tx, OutboxKind.PAUSE, trigger.issue_id, discussion.id, about=trigger.id)
-    else:
-        tx.change(discussion, agent_turns=discussion.agent_turns + queue.makes_a_new_run(tx, trigger))
-        queue.release(tx, trigger)
-    return True
+    discussions = {each.discussion_id for each in asked}
+    return replace(trigger, cause=fuse.bystanders(tx, run, discussions, tx.roster[target.agent_id]))

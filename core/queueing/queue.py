@@ -1,21 +1,23 @@
-"""How triggers enter and leave runs. An agent has one waiting run per merge scope, and new triggers join it."""
+"""Moves triggers into and out of runs. An agent has one waiting run per merge scope, and new triggers join it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from core import issues, outbox
 from core.domain import access
 from core.domain.notices import Notice
-from core.domain.records import Discussion, Issue, Run, Target, Trigger
+from core.domain.records import Discussion, Issue, Requester, Run, Target, Trigger
 from core.domain.states import LIVE, NEXT_RUN_STATES, Cause, RunState, TriggerState
+from core.queueing import pauses, thread_requests, turns
 from core.queueing.triggers import move as move_trigger
 from core.store import Topic, Tx, queries
 
-LINE_AFTER_SECONDS = 10
+LINE_AFTER_SECONDS = 2
 
 
 def obstacle(tx: Tx, trigger: Trigger) -> Cause | None:
+    """Checks Access and the runtime alone. To learn whether a trigger may run, ask `gate.check`."""
     return access.obstacle(tx.roster, tx.members(trigger.acts_for), Target(trigger.agent_id, trigger.team_id))
 
 
@@ -28,60 +30,82 @@ def running(tx: Tx, issue_id: int, agent_id: int, scope: int) -> Run | None:
 
 
 def makes_a_new_run(tx: Tx, trigger: Trigger) -> bool:
-    scope = issues.scope(tx, tx.get(Issue, trigger.issue_id), trigger.discussion_id)
-    return not waiting(tx, trigger.issue_id, trigger.agent_id, scope)
-
-
-def release(tx: Tx, trigger: Trigger) -> Run:
-    scope = issues.scope(tx, tx.get(Issue, trigger.issue_id), trigger.discussion_id)
-    run = waiting(tx, trigger.issue_id, trigger.agent_id, scope)
-    if run:
-        move_trigger(tx, trigger, TriggerState.RELEASED, run_id=run.id)
-        run = recount(tx, run)
-    else:
-        run = tx.add(
-            Run(
-                issue_id=trigger.issue_id,
-                agent_id=trigger.agent_id,
-                scope=scope,
-                discussions=(trigger.discussion_id,),
-                requesters=trigger.acts_for,
-                runtime=tx.roster[trigger.agent_id].runtime or "",
-                created_at=tx.now,
-                due_at=tx.now + LINE_AFTER_SECONDS,
-            )
-        )
-        move_trigger(tx, trigger, TriggerState.RELEASED, run_id=run.id)
-        show_if_offline(tx, run)
-        tx.topics.add(Topic.RUNS)
-    if trigger.team_id:
-        discussion = tx.get(Discussion, trigger.discussion_id)
-        tx.change(discussion, leaders=discussion.leaders | {trigger.agent_id: trigger.team_id})
-    return run
-
-
-def withdraw(tx: Tx, triggers: Iterable[Trigger], cause: Cause, state: TriggerState = TriggerState.WITHDRAWN) -> None:
-    """Takes out those that have not started. A run that is left with none is cancelled."""
-    for trigger in triggers:
-        run = tx.get(Run, trigger.run_id) if trigger.run_id else None
-        if trigger.state in LIVE and (not run or run.state == RunState.WAITING):
-            move_trigger(tx, trigger, state, cause=cause)
-            if run:
-                recount(tx, run)
+    return not waiting(tx, *_place(tx, trigger))
 
 
 def triggers_of(tx: Tx, run: Run) -> list[Trigger]:
     return sorted(tx.all(Trigger, run_id=run.id), key=lambda trigger: trigger.position)
 
 
+def release(tx: Tx, trigger: Trigger) -> Run:
+    """Puts the trigger into its agent's waiting run, which is made if there is none."""
+    return release_all(tx, [trigger])[0]
+
+
+def release_all(tx: Tx, triggers: Iterable[Trigger]) -> list[Run]:
+    """Releases the triggers in time proportional to their number, and returns the runs that they are in."""
+    by_place: dict[tuple[int, int, int], list[Trigger]] = {}
+    for trigger in triggers:
+        by_place.setdefault(_place(tx, trigger), []).append(trigger)
+        if trigger.team_id:
+            discussion = tx.get(Discussion, trigger.discussion_id)
+            tx.change(discussion, leaders=discussion.leaders | {trigger.agent_id: trigger.team_id})
+    return [_join(tx, place, joining) for place, joining in by_place.items()]
+
+
+def pass_on(tx: Tx, run: Run, triggers: Sequence[Trigger]) -> list[Run]:
+    """Returns triggers of a run that has ended to the queue, except those that an edit has taken back."""
+    take_out(tx, [each for each in triggers if each.is_edited_out], Cause.EDITED)
+    passed = [each for each in triggers if not each.is_edited_out]
+    if run.started_at:
+        passed = [tx.change(each, tried_in=(*each.tried_in, run.id)) for each in passed]
+    successors = release_all(tx, passed)
+    left = triggers_of(tx, run)
+    if successors:
+        thread_requests.update(tx, run, left, successors[-1])
+        if not left:
+            tx.change(run, retried_as=successors[-1].id)
+    return successors
+
+
+def split_off(tx: Tx, run: Run, triggers: Sequence[Trigger], **ended: Any) -> Run:
+    """Moves some triggers of a waiting run into a run of their own that has ended. The rest keep their place."""
+    part = _add_run(tx, run.scope, triggers, ended_at=tx.now, **ended)
+    thread_requests.update(tx, run, triggers_of(tx, run), part)
+    recount(tx, run)
+    return part
+
+
+def withdraw(tx: Tx, triggers: Iterable[Trigger], cause: Cause, state: TriggerState = TriggerState.WITHDRAWN) -> None:
+    """Takes out the triggers that have not started. A run that is left with none is cancelled."""
+    live = (each for each in triggers if each.state in LIVE)
+    unstarted = [each for each in live if not each.run_id or tx.get(Run, each.run_id).state == RunState.WAITING]
+    take_out(tx, unstarted, cause, state)
+
+
+def take_out(tx: Tx, triggers: Sequence[Trigger], cause: Cause, state: TriggerState = TriggerState.WITHDRAWN) -> None:
+    """Ends the triggers, whatever state their runs are in."""
+    for trigger in triggers:
+        move_trigger(tx, trigger, state, cause=cause)
+    for run_id in dict.fromkeys(each.run_id for each in triggers if each.run_id):
+        if (run := tx.get(Run, run_id)).state == RunState.WAITING:
+            recount(tx, run)
+        else:  # its prompt has numbered its discussions, and the run log lists its requesters
+            thread_requests.update(tx, run, triggers_of(tx, run))
+    for discussion_id in {each.discussion_id for each in triggers if each.state == TriggerState.PAUSED}:
+        pauses.refresh(tx, discussion_id)
+
+
 def recount(tx: Tx, run: Run) -> Run:
-    """Brings a run into step with the triggers that it has."""
+    """Brings a run's discussions, requesters and requests into step with the triggers that it has."""
     triggers = triggers_of(tx, run)
+    thread_requests.update(tx, run, triggers)
     if not triggers:
         return move(tx, run, RunState.CANCELLED, has_line=False, ended_at=tx.now, due_at=None)
-    newest_first = dict.fromkeys(trigger.discussion_id for trigger in reversed(triggers))
-    requesters = dict.fromkeys(member for trigger in triggers for member in trigger.acts_for)
-    return tx.change(run, discussions=tuple(reversed(newest_first)), requesters=tuple(requesters))
+    requesters = thread_requests.requesters_of(triggers)
+    if requesters != run.requesters:
+        _list_requesters(tx, run, requesters, tx.all(Requester, run_id=run.id))
+    return tx.change(run, discussions=_discussions(triggers), requesters=requesters)
 
 
 def move(tx: Tx, run: Run, state: RunState, **changes: Any) -> Run:
@@ -89,12 +113,12 @@ def move(tx: Tx, run: Run, state: RunState, **changes: Any) -> Run:
         raise ValueError(f"Run {run.id} is {run.state}, and cannot become {state}")
     moved = tx.change(run, state=state, **changes)
     if run.has_line or moved.has_line:
-        outbox.refresh_line(tx, moved)
+        thread_requests.refresh_lines(tx, moved)
     return moved
 
 
 def show_line(tx: Tx, run: Run) -> None:
-    outbox.refresh_line(tx, run if run.has_line else tx.change(run, has_line=True))
+    thread_requests.refresh_lines(tx, run if run.has_line else tx.change(run, has_line=True))
 
 
 def show_if_offline(tx: Tx, run: Run) -> None:
@@ -104,3 +128,58 @@ def show_if_offline(tx: Tx, run: Run) -> None:
         if runtime.owner and outbox.take_turn_to_say(tx, math.inf, f"offline:{runtime.id}"):
             agent = tx.roster[run.agent_id].handle
             outbox.to_dm(tx, Notice.RUNTIME_OFFLINE, runtime.owner, runtime=runtime.id, agent=agent)
+
+
+def _place(tx: Tx, trigger: Trigger) -> tuple[int, int, int]:
+    """Returns the issue, the agent and the scope: what triggers must share in order to merge."""
+    return trigger.issue_id, trigger.agent_id, issues.scope(tx, tx.get(Issue, trigger.issue_id), trigger.discussion_id)
+
+
+def _join(tx: Tx, place: tuple[int, int, int], triggers: list[Trigger]) -> Run:
+    run = waiting(tx, *place)
+    if not run:
+        run = _add_run(tx, place[2], triggers, due_at=tx.now + LINE_AFTER_SECONDS)
+        show_if_offline(tx, run)
+        tx.topics.add(Topic.RUNS)
+        return tx.get(Run, run.id)
+    for trigger in triggers:
+        move_trigger(tx, trigger, TriggerState.RELEASED, run_id=run.id)
+    for newcomer in set(thread_requests.requesters_of(triggers)) - set(run.requesters):
+        run = tx.change(run, turn=min(run.turn, turns.next_turn(tx, run.runtime, newcomer)))
+    return recount(tx, run)
+
+
+def _add_run(tx: Tx, scope: int, triggers: Sequence[Trigger], **fields: Any) -> Run:
+    triggers = sorted(triggers, key=lambda trigger: trigger.position)
+    requesters = thread_requests.requesters_of(triggers)
+    runtime = tx.roster[triggers[0].agent_id].runtime or ""
+    run = Run(
+        issue_id=triggers[0].issue_id,
+        agent_id=triggers[0].agent_id,
+        scope=scope,
+        discussions=_discussions(triggers),
+        requesters=requesters,
+        runtime=runtime,
+        turn=min(turns.next_turn(tx, runtime, member_id) for member_id in requesters),
+        created_at=tx.now,
+        **fields,
+    )
+    run = tx.add(run)
+    for trigger in triggers:
+        move_trigger(tx, trigger, TriggerState.RELEASED, run_id=run.id)
+    _list_requesters(tx, run, requesters, [])
+    thread_requests.update(tx, run, triggers)
+    return run
+
+
+def _discussions(triggers: Sequence[Trigger]) -> tuple[int, ...]:
+    """Orders the discussions by their last trigger, oldest first."""
+    return tuple(reversed(dict.fromkeys(trigger.discussion_id for trigger in reversed(triggers))))
+
+
+def _list_requesters(tx: Tx, run: Run, member_ids: tuple[str, ...], listed: list[Requester]) -> None:
+    for row in listed:
+        if row.member_id not in member_ids:
+            tx.remove(row)
+    for member_id in sorted(set(member_ids) - {row.member_id for row in listed}):
+        tx.add(Requester(run_id=run.id, member_id=member_id))

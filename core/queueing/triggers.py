@@ -10,10 +10,11 @@ _ENDS = {TriggerState.UNTICKED, TriggerState.BLOCKED, TriggerState.WITHDRAWN}
 NEXT_STATES = {
     TriggerState.HELD: {TriggerState.RELEASED, TriggerState.SCHEDULED, TriggerState.EXPIRED, *_ENDS},
     TriggerState.UNTICKED: {TriggerState.HELD, TriggerState.WITHDRAWN},
-    TriggerState.PAUSED: {TriggerState.RELEASED, *_ENDS},
-    TriggerState.SCHEDULED: {TriggerState.RELEASED, *_ENDS},
-    # A released trigger is released again when it passes to another run, as on Retry.
-    TriggerState.RELEASED: {TriggerState.RELEASED, TriggerState.PAUSED, *_ENDS},
+    TriggerState.PAUSED: {TriggerState.RELEASED, TriggerState.PAUSED, *_ENDS},
+    TriggerState.SCHEDULED: {TriggerState.RELEASED, TriggerState.PAUSED, *_ENDS},
+    # A released trigger is released again when it passes to another run, as on Retry. A fallback that has
+    # fired but not started is scheduled again while the agent that it watches is writing.
+    TriggerState.RELEASED: {TriggerState.RELEASED, TriggerState.PAUSED, TriggerState.SCHEDULED, *_ENDS},
 }
 
 

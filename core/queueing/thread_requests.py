@@ -1,0 +1,101 @@
+"""Keeps a run's requests in step with its triggers. A run has one request for each discussion that it serves.
+
+A request has its own requesters and its own status line. Its state is its run's: to stop or retry one request alone,
+its triggers are moved to another run.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from core import outbox
+from core.domain.records import Run, ThreadRequest, Trigger
+from core.domain.states import ACTIVE, RunState
+from core.store import Tx, queries
+
+NEW_LINES_AT_ONCE = 20  # a run under way that serves more threads than this gets a line only in the newest
+
+
+def requesters_of(triggers: Iterable[Trigger]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(member for trigger in triggers for member in trigger.acts_for))
+
+
+def by_discussion(triggers: Iterable[Trigger]) -> dict[int, list[Trigger]]:
+    grouped: dict[int, list[Trigger]] = {}
+    for trigger in triggers:
+        grouped.setdefault(trigger.discussion_id, []).append(trigger)
+    return grouped
+
+
+def find(tx: Tx, run: Run, discussion_id: int | None) -> ThreadRequest | None:
+    return tx.find(ThreadRequest, run_id=run.id, discussion_id=discussion_id)
+
+
+def served_by(tx: Tx, run: Run) -> dict[int, ThreadRequest]:
+    """Returns the requests that the run still has, by discussion, oldest first."""
+    found = {each.discussion_id: each for each in tx.all(ThreadRequest, run_id=run.id) if each.requesters}
+    return {id: found[id] for id in run.discussions if id in found}
+
+
+def requesters(tx: Tx, run: Run, discussion_id: int | None) -> tuple[str, ...]:
+    request = find(tx, run, discussion_id)
+    return request.requesters if request else ()
+
+
+def newest_discussion(tx: Tx, run: Run) -> int:
+    """Returns where the run shows its progress and asks its questions."""
+    return next(reversed(served_by(tx, run)), run.discussions[-1])
+
+
+def update(tx: Tx, run: Run, triggers: Sequence[Trigger], passed_to: Run | None = None) -> None:
+    """Makes the run's requests match `triggers`, which are all that it has. `passed_to` took over any that left."""
+    wanted = {id: requesters_of(asked) for id, asked in by_discussion(triggers).items()}
+    changed = []
+    for request in tx.all(ThreadRequest, run_id=run.id):
+        if (members := wanted.pop(request.discussion_id, ())) != request.requesters:
+            successor = passed_to.id if passed_to and not members else None
+            changed.append(tx.change(request, requesters=members, passed_to=successor))
+    for discussion_id, members in wanted.items():
+        request = ThreadRequest(issue_id=run.issue_id, run_id=run.id, discussion_id=discussion_id, requesters=members)
+        changed.append(tx.add(request))
+    if run.has_line:
+        _refresh(tx, run, changed)
+    for request in changed if run.state == RunState.STOPPED else ():
+        fold(tx, run, request.discussion_id)
+
+
+def stopped_together(tx: Tx, run: Run, discussion_id: int) -> list[Run]:
+    """Returns the runs that one status line speaks for: a run and its follow-up, if one act stopped both."""
+    asked = (tx.get(Run, each.run_id) for each in tx.all(ThreadRequest, discussion_id=discussion_id) if each.requesters)
+    stopped = (each for each in asked if each.state == RunState.STOPPED and each.has_line)
+    ending = (run.agent_id, run.ended_at, run.cause, run.stopped_by)
+    return [each for each in stopped if (each.agent_id, each.ended_at, each.cause, each.stopped_by) == ending]
+
+
+def fold(tx: Tx, run: Run, discussion_id: int) -> None:
+    """Leaves one status line, the oldest, for the runs that were stopped together with this one."""
+    for number, each in enumerate(stopped_together(tx, run, discussion_id)):
+        if (request := find(tx, each, discussion_id)) and request.is_folded != bool(number):
+            tx.change(request, is_folded=bool(number))
+            outbox.refresh_line(tx, each, discussion_id)
+
+
+def note_speakers(tx: Tx, run: Run) -> None:
+    """Records whose comments a starting run reads. They count in its hand-offs even if they are deleted later."""
+    for request in served_by(tx, run).values():
+        tx.change(request, speakers=tuple(tx.column(queries.SPEAKERS, discussion_id=request.discussion_id)))
+
+
+def has_line(run: Run, request: ThreadRequest) -> bool:
+    return run.has_line and bool(request.requesters) and not request.is_folded
+
+
+def refresh_lines(tx: Tx, run: Run) -> None:
+    """Brings the run's status line up to date in each of its discussions."""
+    _refresh(tx, run, tx.all(ThreadRequest, run_id=run.id))
+
+
+def _refresh(tx: Tx, run: Run, requests: list[ThreadRequest]) -> None:
+    # A line may be on its way to Slack with no `line_ts` yet, so the newest are refreshed whatever they hold.
+    newest = {each.id for each in requests[-NEW_LINES_AT_ONCE:]}
+    for request in requests:
+        if request.line_ts or request.id in newest or (has_line(run, request) and run.state not in ACTIVE):
+            outbox.refresh_line(tx, run, request.discussion_id)
