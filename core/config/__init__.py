@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from core.config.runtimes import AcpConfig, ModelConfig, RemoteConfig, RuntimeConfig
+from core.config.tools import ToolConfig, ToolName, ToolNames
 from core.config.values import (
     MEMBER_ID,
     AccessSetting,
@@ -66,6 +67,7 @@ class AgentConfig(Section):
     instructions: Instructions = ""
     instructions_file: Path | None = None  # `config_file.read` puts its text into `instructions`
     runtime: Annotated[str, Lower] | None = None
+    tools: ToolNames = ()
     owner: MemberId | None = None
     access: AccessSetting = "owner"
     monthly_usd: Dollars | None = None
@@ -93,5 +95,6 @@ class TeamConfig(Section):
 class Config(Section):
     workspace: WorkspaceConfig = WorkspaceConfig()
     runtimes: Annotated[dict[str, RuntimeConfig], BeforeValidator(lower_keys)] = {}
+    tools: Annotated[dict[ToolName, ToolConfig], BeforeValidator(lower_keys)] = {}
     agents: dict[Handle, AgentConfig] = {}
     teams: dict[Handle, TeamConfig] = {}

@@ -17,6 +17,7 @@ from core.config import (
     Config,
     TeamConfig,
     WorkspaceConfig,
+    tools,
 )
 from core.config.runtimes import KINDS
 from core.domain import handles, limits
@@ -29,7 +30,12 @@ SECRET = re.compile(
     r"\b(?:xox[a-z]-|xapp-|sk-|gsk_|hf_|gh[pousr]_|AIza)[\w-]{8,}"
     r"|(?<![\w-])[\w-]*?(?=[A-Za-z]*\d)[A-Za-z\d]{22}[\w-]*"
 )
-TABLES: dict[str, type[BaseModel]] = {"workspace": WorkspaceConfig, "agents": AgentConfig, "teams": TeamConfig}
+TABLES: dict[str, type[BaseModel]] = {
+    "workspace": WorkspaceConfig,
+    "tools": tools.ToolConfig,
+    "agents": AgentConfig,
+    "teams": TeamConfig,
+}
 TYPES = {
     "string": 'text in quotes, like "this"',
     "path": 'a folder in quotes, like "~/src/shop"',
@@ -61,7 +67,7 @@ def read(path: str | Path) -> Config:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path}, {SECRET.sub('[hidden]', _syntax_fault(error, text))}.") from None
-    faults = [*_pasted_keys(document), *_reference_faults(document)]
+    faults = [*_pasted_keys(document), *_reference_faults(document), *_tool_faults(document)]
     try:
         config = Config.model_validate(document)
     except ValidationError as error:
@@ -153,6 +159,25 @@ def _pasted_keys(document: dict[str, Any]) -> Iterator[Fault]:
             if key in table and (key == "api_key" or SECRET.search(str(table[key]))):
                 example = 'env = ["MY_API_KEY"]' if key == "env" else 'api_key_env = "MY_API_KEY"'
                 yield ("runtimes", name, key), f"a key does not belong here. Put it in .env, and name it: {example}"
+
+
+def _tool_faults(document: dict[str, Any]) -> Iterator[Fault]:
+    tables = {name.strip().lower(): table for name, table in _tables(document, "tools")}
+    kinds = {name.strip().lower(): str(table.get("kind", "")).lower() for name, table in _tables(document, "runtimes")}
+    for name, table in tables.items():
+        yield from ((("tools", name, key), cause) for key, cause in tools.table_faults(name, table))
+        for key in ("token", "token_env", "env"):
+            if key in table and (key == "token" or SECRET.search(str(table[key]))):
+                example = 'env = ["MY_TOKEN"]' if key == "env" else 'token_env = "MY_TOKEN"'
+                yield ("tools", name, key), f"a token does not belong here. Put it in .env, and name it: {example}"
+    for name, table in _tables(document, "runtimes"):
+        if SECRET.search(str(table.get("headers_env", ""))):
+            yield ("runtimes", name, "headers_env"), "a key does not belong here. Put it in .env, and give its name"
+    for name, table in _tables(document, "agents"):
+        kind = kinds.get(str(table.get("runtime")).strip().lower(), "")
+        for tool in listed if isinstance(listed := table.get("tools"), list) else ():
+            if cause := tools.listing_fault(str(tool).strip().lower(), tables, kind):
+                yield ("agents", name, "tools"), cause
 
 
 def _reference_faults(document: dict[str, Any]) -> Iterator[Fault]:

@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from core.config.approvers import ApprovalsSetting
 from core.config.values import AccessSetting, Lower, MemberId, Section, Url, Variable, lower_keys
 from core.domain.states import Approvers
 
@@ -20,11 +21,19 @@ class RuntimeSection(Section):
 
     owner: MemberId | None = None
     access: AccessSetting = "owner"
-    approvals: Annotated[Approvers, Lower] = Approvers.OWNER
+    approvals: ApprovalsSetting = Approvers.OWNER
 
     def describe(self) -> str:
         """Says in a few words what this runtime runs."""
         return f"on {self.label}"
+
+
+class Price(Section):
+    """A model's price is in USD for a million tokens."""
+
+    input: float = Field(ge=0, allow_inf_nan=False)
+    output: float = Field(ge=0, allow_inf_nan=False)
+    cached_input: float | None = Field(None, ge=0, allow_inf_nan=False)
 
 
 class ModelConfig(RuntimeSection):
@@ -32,14 +41,27 @@ class ModelConfig(RuntimeSection):
     has_effects = False
 
     kind: Literal["model"]
-    provider: Annotated[Literal["openai", "anthropic"], Lower] = "openai"
+    provider: Annotated[Literal["openai", "anthropic", "responses", "azure", "gemini"], Lower] = "openai"
     model: str = Field(min_length=1)
     base_url: Url | None = None
     api_key_env: Variable | None = None
+    api_version: str | None = None
+    headers_env: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Variable] = Field(default_factory=dict)
+    stream: bool = True
+    price: Price | None = None
+    run_seconds: float = Field(3600, gt=0)
     max_tokens: int | None = Field(None, gt=0)
     max_runs: int = Field(20, gt=0)
     silence_seconds: float = Field(300, gt=0)
     access: AccessSetting = "workspace"
+
+    @model_validator(mode="after")
+    def _reachable(self) -> Self:
+        if self.provider == "azure" and not self.base_url:
+            raise ValueError('Azure needs your resource\'s address. Add base_url = "https://NAME.openai.azure.com"')
+        if self.api_version and self.provider != "azure":
+            raise ValueError('only provider = "azure" has an api_version. Remove it')
+        return self
 
     def describe(self) -> str:
         return f"{self.model} ({self.provider})"
