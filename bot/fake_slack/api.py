@@ -61,6 +61,7 @@ class WebApi:
             "usergroups.enable": groups.enable,
             "usergroups.list": groups.list,
             "usergroups.update": groups.update,
+            "usergroups.users.list": groups.list_users,
             "users.conversations": conversations.of_user,
             "users.info": conversations.user,
             "users.list": conversations.users,
