@@ -67,7 +67,7 @@ class Beckon:
         self.screens = ViewUpdater(self.slack)
         self.user_groups = UserGroups(self.store, self.slack)
         self.runtimes = {
-            name: (runtimes or {}).get(name) or build(name, section, settings.environ, self.store.is_busy)
+            name: (runtimes or {}).get(name) or build(name, section, settings.environ)
             for name, section in config.runtimes.items()
             if section.kind != "remote"
         }

@@ -76,6 +76,9 @@ class _Composer:
     def owner_gone(self) -> Call | None:
         return None
 
+    def change(self) -> Call | None:
+        return None
+
     def notice(self) -> Call:
         return self._post(self._notice())
 

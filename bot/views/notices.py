@@ -29,6 +29,7 @@ CAUSES = {
     Cause.AGENT_BUDGET: "its budget for this month is spent. Ask its owner",
     Cause.PERSON_BUDGET: "the person asking has spent their budget for this month. Ask a workspace admin",
     Cause.RUN_BUDGET: "it reached the most that one run may cost",
+    Cause.OTHERS_CHANGES: "its branch holds changes asked for by someone who may not run it",
     Cause.EDITED: "the comment was edited",
     Cause.CANCELLED: "its author pressed Cancel",
     Cause.REASSIGNED: "the assignee was changed first",
@@ -138,11 +139,23 @@ WORDING = {
     Notice.GROUP_ADMITS_NOBODY: (
         ":warning: The user group `{group}` admits nobody, because {problem}. It is listed for {places}."
     ),
-    Notice.AUTOMATION_CLOSED: "Your {kind} in <#{channel}> has stopped: the channel is archived, or Beckon is not in it.",
-    Notice.DELAYED: ":hourglass: Slack keeps failing to take {what} in <#{channel}> (`{error}`). Beckon is still trying.",
+    Notice.AUTOMATION_CLOSED: (
+        "Your {kind} in <#{channel}> has stopped: the channel is archived, or Beckon is not in it."
+    ),
+    Notice.DELAYED: (
+        ":hourglass: Slack keeps failing to take {what} in <#{channel}> (`{error}`). Beckon is still trying."
+    ),
     Notice.GIVEN_UP: ":warning: <@{member}>, Slack kept failing to take {what} here (`{error}`), so Beckon gave up.",
     Notice.NOT_OPENED: "Slack did not open the window that you asked for. Please try again.",
     Notice.NOT_REDRAWN: "Slack did not redraw your open window, so it may be out of date. Close it and open it again.",
+    Notice.OLD_WORKER: (
+        ":warning: Your runtime *{runtime}* runs Beckon 0.1. With Codex's maintained adapter, that release lets the "
+        "agent change files and run commands without asking. Upgrade Beckon on that computer."
+    ),
+    Notice.MAY_NOT_PUBLISH: "Only those who answer the approvals of the runtime *{runtime}* can publish this.",
+    Notice.ALREADY_PUBLISHING: "This branch is being published already. The thread will say how that went.",
+    Notice.ALREADY_PUBLISHED: "This change is published already. {address}",
+    Notice.MAY_NOT_SEE_CHANGE: "Only those who may run `@{agent}` can see its change.",
     Notice.GONE: "That is no longer there.",
     Notice.NOT_YOURS: "Only the comment's author can do that.",
     Notice.NOT_IN_CHANNEL: "Beckon is not in this channel. Add it with `/invite @Beckon`, then try again.",

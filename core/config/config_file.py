@@ -155,9 +155,9 @@ def _is_member_id(name: str) -> bool:
 def _pasted_keys(document: dict[str, Any]) -> Iterator[Fault]:
     """Some providers' keys would pass for a variable's name, which is shown in Slack when the variable is not set."""
     for name, table in _tables(document, "runtimes"):
-        for key in ("api_key", "api_key_env", "env"):
-            if key in table and (key == "api_key" or SECRET.search(str(table[key]))):
-                example = 'env = ["MY_API_KEY"]' if key == "env" else 'api_key_env = "MY_API_KEY"'
+        for key in ("api_key", "api_key_env", "env", "token", "token_env"):
+            if key in table and (key in ("api_key", "token") or SECRET.search(str(table[key]))):
+                example = 'env = ["MY_API_KEY"]' if key == "env" else f'{key.removesuffix("_env")}_env = "MY_API_KEY"'
                 yield ("runtimes", name, key), f"a key does not belong here. Put it in .env, and name it: {example}"
 
 

@@ -5,6 +5,7 @@ A kind that runs on this computer also has a package of its name in `core.runtim
 
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self, get_args
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -75,6 +76,12 @@ class AcpConfig(RuntimeSection):
     command: tuple[str, ...] | None = Field(None, min_length=1)
     workdir: Annotated[Path, AfterValidator(Path.expanduser)] = Path()
     env: tuple[Variable, ...] = ()
+    shared_branch: bool = False
+    base: str | None = Field(None, pattern=r"^[^\s-]\S*$")
+    setup: tuple[str, ...] = ()
+    publish: tuple[str, ...] = ()
+    sandbox: bool = False
+    sandbox_read: tuple[Annotated[Path, AfterValidator(Path.expanduser)], ...] = ()
     max_runs: int = Field(4, gt=0)
     silence_seconds: float = Field(900, gt=0)
 
@@ -88,13 +95,27 @@ class AcpConfig(RuntimeSection):
         return f"{self.command[0] if self.command else self.preset} in {self.workdir}"
 
 
+class A2aConfig(RuntimeSection):
+    label = "A2A agent"
+
+    kind: Literal["a2a"]
+    url: Url  # where its agent card is
+    token_env: Variable | None = None
+    max_runs: int = Field(20, gt=0)
+    silence_seconds: float = Field(900, gt=0)
+    access: AccessSetting = "workspace"
+
+    def describe(self) -> str:
+        return f"the agent at {urlsplit(self.url).netloc.rpartition('@')[2]}"
+
+
 class RemoteConfig(RuntimeSection):
     label = "another computer"
 
     kind: Literal["remote"]
 
 
-LocalConfig = ModelConfig | AcpConfig
+LocalConfig = ModelConfig | AcpConfig | A2aConfig
 RuntimeConfig = Annotated[LocalConfig | RemoteConfig, Field(discriminator="kind"), BeforeValidator(lower_keys)]
 KINDS: dict[str, type[RuntimeSection]] = {
     get_args(each.model_fields["kind"].annotation)[0]: each for each in get_args(LocalConfig | RemoteConfig)

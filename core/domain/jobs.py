@@ -36,6 +36,7 @@ class Job:
     instructions: str
     passages: tuple[Passage, ...]
     attachments: tuple[Attachment, ...] = ()
+    branch: str = ""  # names its worktree and, after "beckon/", its branch; empty means the conversation's
     tools: tuple[str, ...] = ()  # the names that the agent lists
 
     def prompt(self, known: Callable[[Passage], bool] | None = None) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Literal, NewType
 
+from core.domain.code import CodeSetup
 from core.domain.jobs import Attachment, Job, Passage, Progress, Usage
 from core.domain.mentions import Mentions
 from core.domain.notices import Notice
@@ -125,6 +126,7 @@ class RuntimeRecord:
     online: bool
     problem: str | None = None
     token_hash: str | None = None
+    code: CodeSetup | None = None  # as its worker last reported it; None without a repository
     approvers: tuple[str, ...] = ()  # people and user groups; if there are any, they answer in place of `approvals`
     wire_version: int = 0  # of its oldest worker: 1 is release 0.1, and 0 that none has checked in yet
     tool_problems: dict[str, str] = field(default_factory=dict)  # why each of its tool servers does not start
@@ -352,6 +354,7 @@ class Trigger:
     is_edited_out: bool = False  # an edit took it back after its run had started, so it cannot be retried
     tried_in: tuple[int, ...] = ()  # the earlier runs that started with it and gave no answer
     automation_id: int | None = None  # the schedule, follow-up or watch that began this work; hand-offs inherit it
+    warned_of: tuple[str, ...] = ()  # whose changes on its branch it was paused for; Continue accepts them
     fell_silent: bool = False  # nobody named the agent, and it had nothing to add
     due_at: float | None = None
 
@@ -386,6 +389,7 @@ class Run:
     is_second_try: bool = False
     read_deleted: bool = False  # it read a comment that has since been deleted, and its words may quote that
     all_tools_allowed: bool = False
+    branch_id: int = 0  # the branch that it works on, if its runtime has a repository
     has_effects: bool = False  # it began a tool call that is not read-only
     has_line: bool = False  # it should have a status line
     line_ts: str | None = None  # release 0.1 kept these two here; `ThreadRequest` has them
@@ -430,6 +434,7 @@ class Conversation:
     scope: int
     name: str
     epoch: int = 0
+    runtime_state: str = ""  # what its runtime keeps with the bot between runs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -519,6 +524,7 @@ class OutboxKind(StrEnum):
     WHISPER = auto()
     PAUSE = auto()
     NOTICE = auto()
+    CHANGE = auto()
     LINK = auto()
     FILE = auto()
     ERASE = auto()
@@ -596,3 +602,58 @@ class Automation:
     words: tuple[str, ...] = ()
     per_hour: int = 0
     starts: tuple[float, ...] = ()  # within the last hour
+
+
+@dataclass(frozen=True, kw_only=True)
+class Branch:
+    """Coding agents do one piece of work on this git branch. `core.queueing.branches` says who gets which."""
+
+    id: int = 0
+    issue_id: int
+    place: str  # the repository and the computer
+    name: str
+    agent_id: int  # the agent that began it
+    merge_scope: int
+    scopes: dict[int, int] = field(default_factory=dict)  # the scope of each agent's runs on it
+    discussions: tuple[int, ...] = ()  # those that began with it, and so keep it
+    is_shared: bool = False
+    is_sandboxed: bool = False
+    is_for_fallback: bool = False  # made so that a fallback need not wait for the shared branch
+    contributors: tuple[str, ...] = ()  # who asked for the changes that it holds
+    unreported: tuple[str, ...] = ()  # who asked for runs that have not said what they changed
+    published_tree: str | None = None  # the state that was pushed last
+    address: str | None = None  # what `publish` printed, once it has succeeded
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeChange:
+    """A run left its branch in this state."""
+
+    id: int = 0
+    issue_id: int
+    branch_id: int
+    run_id: int
+    setup: CodeSetup
+    tree: str
+    file_count: int
+    added: int
+    removed: int
+    summary: str
+    patch: str
+    is_redrawn: bool = False  # it was found when publishing, and stands under no answer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Publication:
+    """Someone has pressed Open pull request, and the worker has not yet said how that went."""
+
+    id: int = 0
+    issue_id: int
+    discussion_id: int
+    branch_id: int
+    change_id: int
+    member_id: str
+    runtime: str
+    worker: str | None = None
+    created_at: float
+    due_at: float | None = None

@@ -105,6 +105,7 @@ class Cause(StrEnum):
     RUN_BUDGET = auto()
     FUSE = auto()
     BYSTANDER = auto()
+    OTHERS_CHANGES = auto()
     UNATTENDED = auto()
     EDITED = auto()
     CANCELLED = auto()

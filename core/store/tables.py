@@ -190,3 +190,16 @@ readings = sa.Table(
     _index("readers_of_comment", "comment_id"),
     sqlite_with_rowid=False,
 )
+branches = _table(records.Branch, "branches", _index("branches_of_scope", "issue_id", "merge_scope"))
+code_changes = _table(
+    records.CodeChange,
+    "code_changes",
+    _index("changes_of_run", "run_id"),
+    _index("changes_of_branch", "branch_id", "id"),
+)
+publications = _table(
+    records.Publication,
+    "publications",
+    _index("one_publication_per_branch", "branch_id", unique=True),
+    _index("publications_of_runtime", "runtime"),
+)

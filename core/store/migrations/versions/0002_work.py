@@ -159,6 +159,60 @@ def _add_tables() -> None:
         numbered=True,
     )
     _table("excerpts", NUMBER, {"comment_id": NUMBER, "digest": sa.Text, "passage": sa.Text}, {}, numbered=True)
+    _table(
+        "branches",
+        NUMBER,
+        {
+            "issue_id": NUMBER,
+            "place": sa.Text,
+            "name": sa.Text,
+            "agent_id": NUMBER,
+            "merge_scope": NUMBER,
+            "scopes": sa.Text,
+            "discussions": sa.Text,
+            "is_shared": sa.Boolean,
+            "is_sandboxed": sa.Boolean,
+            "is_for_fallback": sa.Boolean,
+            "contributors": sa.Text,
+            "unreported": sa.Text,
+        },
+        {"published_tree": sa.Text, "address": sa.Text},
+        numbered=True,
+    )
+    _table(
+        "code_changes",
+        NUMBER,
+        {
+            "issue_id": NUMBER,
+            "branch_id": NUMBER,
+            "run_id": NUMBER,
+            "setup": sa.Text,
+            "tree": sa.Text,
+            "file_count": NUMBER,
+            "added": NUMBER,
+            "removed": NUMBER,
+            "summary": sa.Text,
+            "patch": sa.Text,
+            "is_redrawn": sa.Boolean,
+        },
+        {},
+        numbered=True,
+    )
+    _table(
+        "publications",
+        NUMBER,
+        {
+            "issue_id": NUMBER,
+            "discussion_id": NUMBER,
+            "branch_id": NUMBER,
+            "change_id": NUMBER,
+            "member_id": sa.Text,
+            "runtime": sa.Text,
+            "created_at": sa.Double,
+        },
+        {"worker": sa.Text, "due_at": sa.Double},
+        numbered=True,
+    )
     op.create_table(
         "readings",
         sa.Column("run_id", NUMBER, primary_key=True, autoincrement=False),
@@ -175,6 +229,7 @@ def _add_columns() -> None:
     _column("members", "refused_after", NUMBER)
     _column("colleagues", "tools", sa.Text, "[]")
     _column("colleagues", "monthly_usd", sa.Double)
+    _column("runtimes", "code", sa.Text)
     _column("runtimes", "approvers", sa.Text, "[]")
     _column("runtimes", "wire_version", NUMBER, "0")
     _column("runtimes", "tool_problems", sa.Text, "{}")
@@ -193,10 +248,13 @@ def _add_columns() -> None:
     _column("triggers", "is_edited_out", sa.Boolean, sa.false())
     _column("triggers", "tried_in", sa.Text, "[]")
     _column("triggers", "automation_id", NUMBER)
+    _column("triggers", "warned_of", sa.Text, "[]")
     _column("runs", "read_deleted", sa.Boolean, sa.false())
+    _column("runs", "branch_id", NUMBER, "0")
     _column("runs", "has_effects", sa.Boolean, sa.false())
     _column("runs", "has_shown_words", sa.Boolean, sa.false())
     _column("runs", "turn", NUMBER, "0")
+    _column("conversations", "runtime_state", sa.Text, "")
     _column("prompts", "excerpts", sa.Text, "[]")
     _column("approvals", "server", sa.Text, "")
     _column("approvals", "tool", sa.Text, "")
@@ -223,4 +281,10 @@ def _add_indexes() -> None:
     _index("automations_of_owner", "automations", ["owner", "state"])
     _index("one_automation_per_name", "automations", ["kind", "name"], unique=True, where="name IS NOT NULL")
     _index("excerpts_of_comment", "excerpts", ["comment_id"])
+    _index("branches_of_scope", "branches", ["issue_id", "merge_scope"])
+    _index("changes_of_branch", "code_changes", ["branch_id", "id"])
+    _index("changes_of_run", "code_changes", ["run_id"])
+    _index("one_publication_per_branch", "publications", ["branch_id"], unique=True)
+    _index("publications_due", "publications", ["due_at"], where="due_at IS NOT NULL")
+    _index("publications_of_runtime", "publications", ["runtime"])
     _index("readers_of_comment", "readings", ["comment_id"])
