@@ -34,12 +34,14 @@ async def test_a_folder_within_a_repository_is_the_same_folder_of_the_worktree(r
     assert Path(await shell(repository / "web", environ, "pwd")) == list_worktrees(environ)[0].path / "web"
 
 
-@pytest.mark.parametrize("kind", ["plain", "no commits"])
+@pytest.mark.parametrize("kind", ["plain", "no commits", "empty .git"])
 async def test_a_plain_folder_has_one_run_at_a_time_even_across_runtimes(tmp_path, environ, kind):
     folder = tmp_path / "notes"
     folder.mkdir()
     if kind == "no commits":
         git(folder, "init")
+    if kind == "empty .git":
+        (folder / ".git").mkdir()
     assert fake_runtime(folder, environ).max_runs == 1
     alone = "mkdir busy && sleep 0.3 && rmdir busy && pwd"
     answers = await asyncio.gather(*(shell(folder, environ, alone, conversation=name) for name in "ab"))

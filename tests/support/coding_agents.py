@@ -47,6 +47,7 @@ model_provider = "scripted"
 model = "gpt-5.4"  # a name it knows, or it begins each answer with a warning
 approval_policy = "never"
 sandbox_mode = "workspace-write"
+sandbox_workspace_write.exclude_slash_tmp = true
 check_for_update_on_startup = false
 web_search = "disabled"
 cli_auth_credentials_store = "file"

@@ -33,7 +33,7 @@ class Repository:
     @classmethod
     def of(cls, folder: Path, environ: Mapping[str, str]) -> "Repository | None":
         """None for a plain folder, and for one of which nothing is committed: its worktree would be empty."""
-        if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+        if not any(_is_filled(parent / ".git") for parent in (folder, *folder.parents)):
             return None
         root = Path(_git(folder, environ, "rev-parse", "--show-toplevel"))
         return cls(root, environ) if _succeeds(folder, environ, "rev-parse", "--verify", "HEAD:./") else None
@@ -81,6 +81,11 @@ def prune_worktrees(environ: Mapping[str, str], *, idle_days: float = 0, ignored
         except BlockingIOError:
             worktrees.append(replace(_inspect(path, environ, ignored), keep=IN_USE))
     return worktrees
+
+
+def _is_filled(git_path: Path) -> bool:
+    """An empty folder named .git is no repository. Codex's sandbox leaves one in each folder that it may write."""
+    return git_path.is_file() or any(git_path.glob("*"))
 
 
 def _paths(environ: Mapping[str, str]) -> list[Path]:
