@@ -35,6 +35,11 @@ def to_dm(tx: Tx, notice: Notice, member_id: str, **details: str) -> None:
     _add(tx, OutboxKind.DIRECT, f"dm:{member_id}", issue_id=None, member_id=member_id, notice=notice, details=details)
 
 
+def post_to_dm(tx: Tx, kind: OutboxKind, member_id: str, **fields: Any) -> None:
+    """Queues an entry for a person's direct messages with the app."""
+    _add(tx, kind, f"dm:{member_id}", issue_id=None, member_id=member_id, **fields)
+
+
 def thread_of(comment: Comment) -> int | None:
     """Where a private word about the comment goes. In a thread that has no reply yet, it would not be shown."""
     return None if comment.standing and comment.standing.top_level else comment.discussion_id
