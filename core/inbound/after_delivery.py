@@ -14,12 +14,11 @@ from core.domain.records import (
     OutboxEntry,
     OutboxKind,
     Preview,
-    Run,
     Trigger,
     position_of,
 )
 from core.inbound import drafts
-from core.queueing import fallbacks, previews
+from core.queueing import pauses, previews, runs
 from core.store import Tx
 
 
@@ -57,7 +56,9 @@ def _delivered(tx: Tx, entry: OutboxEntry, receipt: Receipt, ts: str) -> None:
         case OutboxKind.APPROVAL if not entry.member_id:
             tx.change(tx.get(Approval, entry.about), ts=ts)
         case OutboxKind.STATUS:
-            _line_shown(tx, entry, receipt, ts)
+            runs.note_line_shown(tx, entry.about, entry.discussion_id, receipt.shows, ts)
+        case OutboxKind.PAUSE if receipt.shows == "continue" and entry.discussion_id:
+            pauses.note_posted(tx, entry.discussion_id, ts)
         case OutboxKind.FILE:
             tx.remove(HandedFile(id=entry.about, name="", content=b""))
 
@@ -102,14 +103,3 @@ def _answer_posted(tx: Tx, answer: Comment, ts: str) -> None:
         tx.change(answer, ts=ts, position=position_of(ts))
         for trigger in tx.all(Trigger, comment_id=answer.id):
             tx.change(trigger, position=position_of(ts))
-
-
-def _line_shown(tx: Tx, entry: OutboxEntry, receipt: Receipt, ts: str) -> None:
-    run = tx.get(Run, entry.about)
-    if receipt.shows == "nothing":
-        if tx.change(run, line_ts=None).has_line:
-            outbox.refresh_line(tx, run)
-        return
-    tx.change(run, line_ts=ts, line_pinged=receipt.shows == "failure")
-    if receipt.shows == "words":
-        fallbacks.cancel_as_answered(tx, run.agent_id, run.discussions[-1])

@@ -5,7 +5,7 @@ from typing import Any
 
 from core import issues, outbox, retention
 from core.domain.notices import Notice
-from core.domain.records import Comment, Discussion, Issue, Preview, Run, Trigger, Workspace
+from core.domain.records import Comment, Discussion, Issue, Preview, Run, ThreadRequest, Trigger, Workspace
 from core.domain.states import UNRELEASED, Cause, CommentState, PreviewState, TriggerState
 from core.queueing import queue, runs
 from core.store import Topic, Tx
@@ -66,8 +66,9 @@ def look_again(tx: Tx, channel: str) -> None:
 def _reopen(tx: Tx, issue: Issue, since: float) -> Issue:
     """The assignee and the settings are as they were left. Status lines could not be edited meanwhile."""
     for run in tx.all(Run, issue_id=issue.id, cause=Cause.CLOSED) if issue.is_closed else ():
-        if run.line_ts:
-            outbox.refresh_line(tx, run)
+        for request in tx.all(ThreadRequest, run_id=run.id):
+            if request.line_ts:
+                outbox.refresh_line(tx, run, request.discussion_id)
     return tx.change(issue, is_closed=False, since=since)
 
 
