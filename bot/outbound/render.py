@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from bot import presenters
 from bot.inbound import messages
+from bot.outbound import run_posts
 from bot.slack import UPLOAD, Identity, Json
-from bot.views import comments, notices, runs
+from bot.views import comments, notices
 from bot.views.blocks import View
 from core.domain.notices import Notice
 from core.domain.records import (
@@ -20,9 +21,8 @@ from core.domain.records import (
     OutboxKind,
     Preview,
     Run,
-    Trigger,
 )
-from core.domain.states import CommentState, PreviewState, RunState, TriggerState
+from core.domain.states import CommentState, PreviewState
 from core.execution import answers
 from core.inbound.after_delivery import Receipt
 from core.store import Tx, queries
@@ -128,9 +128,7 @@ class _Composer:
         )
 
     def pause(self) -> Call | None:
-        trigger = self.tx.get(Trigger, self.entry.about)
-        view = runs.paused(trigger, self.tx.roster[trigger.agent_id])
-        return self._post(view) if trigger.state == TriggerState.PAUSED else None
+        return self._change(run_posts.pause(self.tx, self.entry))
 
     def approval(self) -> Call:
         approval = self.tx.get(Approval, self.entry.about)
@@ -140,19 +138,15 @@ class _Composer:
         return self._update(view, approval.ts) if approval.ts else self._post(view)
 
     def status(self) -> Call | None:
-        run = self.tx.get(Run, self.entry.about)
-        has_failed = run.state == RunState.FAILED
-        if run.line_ts and (not run.has_line or (has_failed and not run.line_pinged)):  # an edit would ping nobody
-            self.receipt = replace(self.receipt, shows="nothing")
-            return self._call("chat.delete", channel=self.channel, ts=run.line_ts)
-        if not run.has_line:
+        return self._change(run_posts.status_line(self.tx, self.entry))
+
+    def _change(self, change: run_posts.Change | None) -> Call | None:
+        if not change:
             return None
-        runtime = self.tx.roster.runtimes.get(run.runtime)
-        is_offline, agent = not (runtime and runtime.online), self.tx.roster[run.agent_id]
-        view = runs.status(run, agent, self.tx.now, is_offline=is_offline, stopper=self._name(run.stopped_by))
-        has_words = run.progress and run.progress.words.strip()
-        self.receipt = replace(self.receipt, shows="failure" if has_failed else "words" if has_words else "status")
-        return self._update(view, run.line_ts) if run.line_ts else self._post(view)
+        self.receipt = replace(self.receipt, shows=change.shows)
+        if not change.view:
+            return self._call("chat.delete", channel=self.channel, ts=change.ts)
+        return self._update(change.view, change.ts) if change.ts else self._post(change.view)
 
     def _notice(self) -> View:
         notice, roster = self.entry.notice, self.tx.roster
@@ -169,9 +163,6 @@ class _Composer:
             url = self.me.link(self.channel or "", self.tx.get(Discussion, self.entry.about).ts)
             return notices.notice(notice, self.entry.details | {"url": url})
         return notices.notice(notice, self.entry.details)
-
-    def _name(self, member_id: str | None) -> str | None:
-        return self.tx.members([member_id])[0].name if member_id else None
 
     def _thread_ts(self) -> str | None:
         return self.tx.get(Discussion, self.entry.discussion_id).ts if self.entry.discussion_id else None
