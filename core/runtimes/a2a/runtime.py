@@ -1,0 +1,212 @@
+"""Executes a run as one message to an A2A agent, in the context that the run's conversation has there."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, suppress
+from dataclasses import asdict, replace
+from typing import Any, cast
+
+import httpx
+from a2a.client import A2ACardResolver, Client, ClientConfig, ClientFactory
+from a2a.types import (
+    CancelTaskRequest,
+    GetTaskRequest,
+    Message,
+    Part,
+    Role,
+    SendMessageRequest,
+    StreamResponse,
+    TaskState,
+)
+from a2a.utils.errors import A2AError, TaskNotFoundError
+from pydantic import Field
+from yarl import URL
+
+from core.config.runtimes import A2aConfig
+from core.domain.jobs import Job
+from core.runtimes.a2a.reply import Reply
+from core.runtimes.calls import call_bot
+from core.runtimes.conversation_calls import KeepState, ReadOrigin, RecallState
+from core.runtimes.protocol import Answer, RunContext, RunFailure
+from core.runtimes.read_so_far import ReadSoFar
+
+CARD_SECONDS = 10
+CANCEL_SECONDS = 3
+POLL_SECONDS = 1
+RECHECK_SECONDS = 15
+
+
+class _State(ReadSoFar):
+    """What the bot keeps of a conversation between runs."""
+
+    url: str
+    epoch: int
+    context_id: str = ""
+    waiting_task: str = ""  # it has asked for input
+    posted: set[str] = Field(default_factory=set)  # that task's artifacts so far
+    files: set[str] = Field(default_factory=set)  # the attachments that the agent has been sent
+
+
+class A2aRuntime:
+    def __init__(self, config: A2aConfig, environ: Mapping[str, str]) -> None:
+        self.max_runs = config.max_runs
+        self._config = config
+        self._place = URL(config.url).with_user(None).with_query(None)
+        self._token = environ.get(config.token_env or "", "").strip()
+        self._http = httpx.AsyncClient(timeout=httpx.Timeout(None, connect=CARD_SECONDS))
+        self._problem: str | None = None
+        self._check: asyncio.Task[str | None] | None = None
+        self._checked_at = 0.0
+
+    async def problem(self) -> str | None:
+        """The card is read in the background: at first, and then again for as long as it cannot be had."""
+        is_due = self._problem and time.monotonic() - self._checked_at >= RECHECK_SECONDS
+        if not self._check or (is_due and self._check.done()):
+            self._check = asyncio.create_task(self.probe())
+        return self._problem
+
+    async def probe(self) -> str | None:
+        """Reads the agent card, and returns what is wrong, if anything."""
+        try:
+            await self._connect()
+            self._problem = None
+        except RunFailure as failure:
+            self._problem = str(failure)
+        self._checked_at = time.monotonic()
+        return self._problem
+
+    async def run(self, job: Job, link: RunContext) -> Answer:
+        if job.tools:
+            raise RunFailure(
+                "An A2A agent has its own tools, and cannot be given Beckon's. Remove them from the agent."
+            )
+        client = await self._connect()
+        try:
+            state = await self._recall(client, job, link)
+            message, skipped = await _message(state, job, link)
+            reply = Reply(link, self._hide, state.posted)
+            try:
+                await self._converse(client, message, reply)
+            except BaseException:
+                await _cancel(client, reply)
+                raise
+        except (A2AError, httpx.HTTPError, ValueError) as error:
+            raise RunFailure(f"The agent at {self._place} gave no answer: {self._cause(error)}") from None
+        answer = reply.answer()
+        state.learn(job)
+        state.context_id = reply.context_id or state.context_id
+        state.waiting_task, state.posted = (reply.task_id, reply.artifact_ids) if reply.wants_input else ("", set())
+        await call_bot(link, KeepState(state.model_dump_json()))
+        return replace(answer, skipped=skipped)
+
+    async def close(self) -> None:
+        if self._check:
+            self._check.cancel()
+            await asyncio.wait([self._check])
+        await self._http.aclose()
+
+    async def _connect(self) -> Client:
+        if (variable := self._config.token_env) and not (
+            self._token and self._token.isascii() and self._token.isprintable()
+        ):
+            raise RunFailure(f"{variable} does not hold a token. Put the agent's token in .env under that name.")
+        self._http.headers.update({"Authorization": f"Bearer {self._token}"} if self._token else {})
+        base, well_known, path = self._config.url.partition("/.well-known/")
+        try:
+            async with asyncio.timeout(CARD_SECONDS):
+                card = await A2ACardResolver(self._http, base).get_agent_card(well_known + path or None)
+            addresses = [URL(each.url) for each in card.supported_interfaces if each.protocol_binding != "GRPC"]
+            if self._token and (other := next((a for a in addresses if a.origin() != self._place.origin()), None)):
+                raise RunFailure(
+                    f"The agent card at {self._place} names another address, {other.origin()}, to which the token is "
+                    "not sent. Correct the card, or the runtime's url."
+                )
+            options = ClientConfig(
+                httpx_client=self._http, polling=True, supported_protocol_bindings=["JSONRPC", "HTTP+JSON"]
+            )
+            return ClientFactory(options).create(card)
+        except (A2AError, httpx.HTTPError, TimeoutError, ValueError, TypeError, AttributeError) as error:
+            raise RunFailure(
+                f"The agent card at {self._place} cannot be used: {self._cause(error)}. "
+                "Check that the agent is up, and the runtime's url."
+            ) from None
+
+    async def _recall(self, client: Client, job: Job, link: RunContext) -> _State:
+        """A deletion raises the job's epoch, and so starts a new context."""
+        fresh = _State(url=str(self._place), epoch=job.epoch)
+        kept = await call_bot(link, RecallState())
+        state = _State.model_validate_json(kept) if kept else fresh
+        if (state.url, state.epoch) != (fresh.url, fresh.epoch):
+            return fresh
+        if state.waiting_task:
+            try:
+                async with asyncio.timeout(CARD_SECONDS):
+                    task = await client.get_task(GetTaskRequest(id=state.waiting_task))
+            except (TaskNotFoundError, TimeoutError):  # the agent has lost its memory, so it gets the whole thread
+                return fresh
+            if task.status.state != TaskState.TASK_STATE_INPUT_REQUIRED:
+                state.waiting_task, state.posted = "", set()
+        return state
+
+    async def _converse(self, client: Client, message: Message, reply: Reply) -> None:
+        seconds, now = self._config.silence_seconds, asyncio.get_running_loop().time
+        try:
+            async with (
+                asyncio.timeout(seconds) as silence,
+                aclosing(cast(Any, _events(client, message, reply))) as events,
+            ):
+                async for event in events:
+                    silence.reschedule(now() + seconds)
+                    reply.take(event)
+        except TimeoutError:
+            raise RunFailure(f"The agent was silent for {seconds:g} seconds, the runtime's silence_seconds.") from None
+
+    def _hide(self, text: str) -> str:
+        return text.replace(self._token, "[secret]") if self._token else text
+
+    def _cause(self, error: Exception) -> str:
+        said = self._hide(str(error)).replace(self._config.url, str(self._place))
+        return said.partition("\n")[0][:300].rstrip(".: ") or type(error).__name__
+
+
+async def _message(state: _State, job: Job, link: RunContext) -> tuple[Message, tuple[str, ...]]:
+    """Returns the message with what is new to the agent, and the files that could not be put into it."""
+    message = Message(
+        message_id=str(uuid.uuid4()),
+        role=Role.ROLE_USER,
+        context_id=state.context_id,
+        task_id=state.waiting_task,
+        parts=[Part(text=state.news(job))],
+    )
+    origin = asdict(await call_bot(link, ReadOrigin()))
+    message.metadata.update({"beckon": origin | {"agent": job.agent, "requesters": list(origin["requesters"])}})
+    skipped = []
+    for file in (each for each in job.attachments if each.id not in state.files):
+        try:
+            message.parts.append(Part(raw=await link.download(file), filename=file.name, media_type=file.media_type))
+            state.files.add(file.id)
+        except RunFailure as failure:
+            skipped.append(f"{file.name} ({failure})")
+    return message, tuple(skipped)
+
+
+async def _events(client: Client, message: Message, reply: Reply) -> AsyncIterator[StreamResponse]:
+    """Yields what the agent streams. If its task has not ended by then, it is asked for its state until it has."""
+    async with aclosing(cast(Any, client.send_message(SendMessageRequest(message=message)))) as stream:
+        async for event in stream:
+            yield event
+    known = None
+    while reply.is_under_way and reply.task_id:
+        await asyncio.sleep(POLL_SECONDS)
+        if (task := await client.get_task(GetTaskRequest(id=reply.task_id))) != known:
+            known = task
+            yield StreamResponse(task=task)
+
+
+async def _cancel(client: Client, reply: Reply) -> None:
+    if reply.task_id and reply.is_under_way:
+        with suppress(A2AError, httpx.HTTPError, TimeoutError):
+            async with asyncio.timeout(CANCEL_SECONDS):
+                await client.cancel_task(CancelTaskRequest(id=reply.task_id))

@@ -1,0 +1,33 @@
+"""Tracks what an agent with a memory of its own has read, so that each run sends it only what is new."""
+
+import hashlib
+
+from pydantic import BaseModel
+
+from core.domain.jobs import Job, Passage
+
+
+class ReadSoFar(BaseModel):
+    """It holds digests, never text."""
+
+    instructions: str | None = None  # set once the agent has finished a turn
+    comments: dict[int, str] = {}
+
+    def news(self, job: Job) -> str:
+        """Returns the instructions and the prompt, without what the agent has read or written."""
+        if self.instructions is None:
+            return f"{job.instructions}\n\n{job.prompt()}".strip()
+        if self.instructions == _digest(job.instructions):
+            return job.prompt(self._knows)
+        return f"These instructions replace your earlier ones:\n\n{job.instructions}\n\n{job.prompt(self._knows)}"
+
+    def learn(self, job: Job) -> None:
+        self.instructions = _digest(job.instructions)
+        self.comments |= {each.comment_id: _digest(each.text) for each in job.passages if each.comment_id is not None}
+
+    def _knows(self, passage: Passage) -> bool:
+        return passage.is_own or self.comments.get(passage.comment_id or 0) == _digest(passage.text)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
