@@ -1,0 +1,62 @@
+"""After downtime, nothing starts or is posted for a comment until its thread has been read from Slack again.
+
+The comment may have been edited or deleted meanwhile. A start of the bot flags such threads as stale. Runs, deadlines
+and answers wait while the flag is set, and `bot.inbound.lookups` reads the threads, which clears it.
+"""
+
+import sqlalchemy as sa
+
+from core import outbox
+from core.domain.records import Discussion, OutboxEntry, OutboxKind
+from core.domain.states import ACTIVE, UNRELEASED, CommentState, RunState
+from core.store import Topic, Tx, tables
+
+RETRIED_WITHIN_SECONDS = 7 * outbox.DAY
+AT_ONCE = 10
+_OF_A_RUN = (OutboxKind.ANSWER, OutboxKind.FILE)
+_discussions, _triggers, _runs = tables.discussions.c, tables.triggers.c, tables.runs.c
+_comments, _entries = tables.comments.c, tables.outbox.c
+_is_stale = sa.text("is_stale")  # spelled as in its partial index, which is used only then
+_STALE = sa.select(tables.discussions).where(_is_stale).order_by(_discussions.id.desc()).limit(AT_ONCE)
+
+
+def flag_threads(tx: Tx) -> None:
+    """Flags every thread in which something could start, or be posted, without a new comment."""
+    can_be_retried = (
+        _runs.state.in_((RunState.FAILED, RunState.STOPPED))
+        & _runs.retried_as.is_(None)
+        & (_runs.ended_at > tx.now - RETRIED_WITHIN_SECONDS)
+    )
+    unfinished = sa.select(_runs.id).where(_runs.state.in_(ACTIVE) | can_be_retried)
+    waiting = sa.union(
+        sa.select(_triggers.discussion_id).where(_triggers.state.in_(UNRELEASED) | _triggers.run_id.in_(unfinished)),
+        sa.select(_comments.discussion_id).where(_comments.state == sa.literal_column(f"'{CommentState.PENDING}'")),
+        sa.select(_entries.discussion_id).where(_entries.kind.in_(_OF_A_RUN)),
+    )
+    tx.connection.execute(sa.update(tables.discussions).where(_discussions.id.in_(waiting)).values(is_stale=True))
+    tx.topics.add(Topic.LOOKUPS)
+
+
+def next_to_read(tx: Tx) -> list[Discussion]:
+    return tx.select(Discussion, _STALE)
+
+
+def note_read(tx: Tx, discussion: Discussion) -> None:
+    """Clears the flag, and wakes whatever waited."""
+    if discussion.is_stale:
+        tx.change(discussion, is_stale=False)
+        tx.topics.update((Topic.RUNS, Topic.OUTBOX))
+        tx.lanes.add(outbox.lane_of_posts(discussion.issue_id, discussion.id))
+        tx.deadline = tx.now
+
+
+def holds_back(tx: Tx, entry: OutboxEntry) -> bool:
+    discussion = tx.find(Discussion, id=entry.discussion_id) if entry.kind in _OF_A_RUN else None
+    return bool(discussion and discussion.is_stale)
+
+
+def lets_fire(table: sa.Table) -> sa.ColumnElement[bool]:
+    """Returns the condition that a row's deadline need not wait for its thread to be read."""
+    if "discussion_id" not in table.c:
+        return sa.true()
+    return ~sa.exists().where(_discussions.id == table.c.discussion_id, _discussions.is_stale)
