@@ -2,4 +2,6 @@
 
 from core.runtimes.acp.runtime import AcpRuntime
 
-__all__ = ["AcpRuntime"]
+__all__ = ["AcpRuntime", "build"]
+
+build = AcpRuntime
