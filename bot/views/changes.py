@@ -1,0 +1,70 @@
+"""These views show a branch's change: the line under an answer, the diff, and how publishing went."""
+
+import re
+
+from bot.markup import escape
+from bot.slack import Json
+from bot.views import forms
+from bot.views.blocks import SECTION_CHARS, View, actions, button, clip, code, context, count, section
+from core.domain.records import Branch, CodeChange
+
+ERASED = "This diff was erased, because its run had read a comment that has since been deleted."
+WORDING = {
+    "asked": "*{name}* is publishing {branch}.",
+    "busy": "*{name}* asked to publish {branch}. That waits for the run that is working on it.",
+    "offline": "*{name}* asked to publish {branch}. That waits for the runtime *{runtime}*, which is offline.",
+    "changed": "<@{by}> Nothing was published, because {branch} has changed since that button was shown. It is now:",
+    "failed": ":warning: <@{by}> Publishing {branch} failed. {failure} No work is lost, and you can try again.",
+    "published": "*{name}* published {branch}. {address}",
+    "updated": "*{name}* updated {branch}. {address}",
+}
+WITH_BUTTONS = ("changed", "failed")
+
+
+def line(change: CodeChange, branch: Branch) -> list[Json]:
+    if not change.file_count:
+        return [context(f"{_name(branch)} · no longer differs from its base")]
+    buttons = [button("View diff", "code_diff", change.id)]
+    if change.setup.can_publish:
+        label = "Open pull request" if branch.address is None else "Update pull request"
+        buttons.append(button(label, "code_publish", change.id, "primary"))
+    return [context(_size(change, branch)), actions(*buttons)]
+
+
+def alone(change: CodeChange, branch: Branch) -> View:
+    return View(_size(change, branch), line(change, branch))
+
+
+def event(change: CodeChange, branch: Branch, name: str, details: dict[str, str]) -> View:
+    filled = {key: escape(value) for key, value in details.items()}
+    filled |= {"name": escape(name), "branch": _name(branch), "address": _link(details.get("address", ""))}
+    text = clip(WORDING[details["event"]].format(**filled))
+    output = [code(details["text"])] if details.get("text") else []
+    return View(text, [section(text), *output, *(line(change, branch) if details["event"] in WITH_BUTTONS else [])])
+
+
+def diff(change: CodeChange, branch: Branch) -> Json:
+    """A modal holds 100 blocks, and the longest summary and patch take fewer than that."""
+    shown = [code(part) for text in (change.summary, change.patch) for part in _parts(text)]
+    return forms.modal("code_diff", "Diff", [section(_size(change, branch)), *(shown or [context(ERASED)])])
+
+
+def _parts(text: str) -> list[str]:
+    """Cuts at the end of a line, unless that would leave a part less than half full."""
+    pattern = rf".{{1,{SECTION_CHARS}}}\Z|.{{{SECTION_CHARS // 2},{SECTION_CHARS - 1}}}\n|.{{{SECTION_CHARS}}}"
+    return [part.removesuffix("\n") for part in re.findall(pattern, text, re.DOTALL) if part.strip()]
+
+
+def _name(branch: Branch) -> str:
+    return f"`beckon/{branch.name}`"
+
+
+def _size(change: CodeChange, branch: Branch) -> str:
+    return f"{_name(branch)} · {count(change.file_count, 'file')} changed, +{change.added:,} −{change.removed:,}"
+
+
+def _link(address: str) -> str:
+    """An address comes from another computer, so only a web address may become a link."""
+    if re.fullmatch(r"https?://[^\s<>|]+", address):
+        return f"<{escape(address)}>"
+    return "The `publish` command printed no address."
