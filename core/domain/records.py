@@ -267,6 +267,8 @@ class Comment:
     run_id: int | None = None
     is_by_tool: bool = False  # a program sent it with its author's token, so it always needs Start
     is_edited: bool = False
+    link_previews: str = ""  # what Slack shows under its links; its author did not write that
+    app_ids: tuple[str, ...] = ()  # if an app sent it: the ids of its bot, of the app and of its user
     standing: ThreadState | None = None
     rule: Rule | None = None
 

@@ -239,6 +239,8 @@ def _add_columns() -> None:
     _column("discussions", "pause_ts", sa.Text)
     _column("comments", "is_by_tool", sa.Boolean, sa.false())
     _column("comments", "is_edited", sa.Boolean, sa.false())
+    _column("comments", "link_previews", sa.Text, "")
+    _column("comments", "app_ids", sa.Text, "[]")
     _column("drafts", "automation_id", NUMBER)
     _column("drafts", "scheduled_for", sa.Double)
     _column("drafts", "reads_since", sa.Double)
