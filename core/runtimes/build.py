@@ -1,20 +1,18 @@
-"""Makes the runtime that a table of beckon.toml describes."""
+"""Makes the runtime that a table of beckon.toml describes. `core.config.runtimes` lists the kinds."""
 
 from collections.abc import Callable, Mapping
+from importlib import import_module
 
-from core.config import AcpConfig, ModelConfig
-from core.runtimes.model import ModelRuntime
+from core.config.runtimes import LocalConfig
 from core.runtimes.protocol import Runtime
 
 
 def build(
-    name: str,
-    config: ModelConfig | AcpConfig,
-    environ: Mapping[str, str],
-    store_is_busy: Callable[[], bool] = lambda: False,
+    name: str, config: LocalConfig, environ: Mapping[str, str], store_is_busy: Callable[[], bool] | None = None
 ) -> Runtime:
-    if isinstance(config, ModelConfig):
-        return ModelRuntime(config, environ, store_is_busy)
-    from core.runtimes.acp import AcpRuntime  # its SDK is slow to import, and many setups have no coding agent
+    """Calls `build` in the kind's package, which is imported only now because SDKs are slow to import.
 
-    return AcpRuntime(name, config, environ)
+    `store_is_busy` is not used. It stays for callers that were written against release 0.1.
+    """
+    runtime: Runtime = import_module(f"core.runtimes.{config.kind}").build(name, config, environ)
+    return runtime
