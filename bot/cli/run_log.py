@@ -1,4 +1,4 @@
-"""`beckon runs`: the run log."""
+"""`beckon runs` prints the run log."""
 
 import json
 import textwrap
@@ -38,15 +38,17 @@ def show(id: int, as_json: bool) -> None:
 
 def _cells(run: Entry) -> dict[str, str]:
     tokens = [f"{run[f'{way}put_tokens']:,} {way}" for way in ("in", "out") if run[f"{way}put_tokens"] is not None]
+    has_started = run["seconds"] is not None
     return {
         "Run": str(run["id"]),
         "Agent": f"@{run['agent']}",
         "Channel": f"#{run['channel_name']}" if run["channel_name"] else run["channel"],
+        "Asked by": ", ".join(run["requester_names"]),
         "State": run["state"],
         "Created": f"{datetime.fromisoformat(run['created']).astimezone():%Y-%m-%d %H:%M}",
         "Took": "" if run["seconds"] is None else f"{run['seconds']} s",
         "Tokens": ", ".join(tokens),
-        "Cost": "" if run["cost_usd"] is None else f"${run['cost_usd']:.4f}",
+        "Cost": ("unknown" if has_started else "") if run["cost_usd"] is None else f"${run['cost_usd']:.4f}",
     }
 
 
@@ -73,6 +75,8 @@ def _summary(tx: Tx, run: Run) -> Entry:
         "agent": tx.roster[run.agent_id].handle,
         "channel": issue.channel,
         "channel_name": issue.name,
+        "requesters": list(run.requesters),
+        "requester_names": [each.name for each in tx.members(run.requesters)],
         "runtime": run.runtime,
         "state": run.state,
         "created": datetime.fromtimestamp(run.created_at, UTC).isoformat(timespec="seconds"),

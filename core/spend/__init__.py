@@ -1,0 +1,1 @@
+"""Spend is recorded in a ledger, added up for reports, and held against budgets."""

@@ -1,0 +1,96 @@
+"""A budget caps a calendar month's spend (UTC) for the workspace, an agent or a person. Its owner is warned."""
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from core import outbox, owners
+from core.domain.notices import Notice
+from core.domain.records import LedgerEntry, Member
+from core.domain.states import Cause
+from core.spend import totals
+from core.spend.totals import By, dollars
+from core.store import Tx
+
+WARN_AT = 0.8
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A budget with neither an agent nor a member is the workspace's."""
+
+    limit: float
+    agent_id: int | None = None
+    member_id: str | None = None
+
+    @property
+    def cause(self) -> Cause:
+        return (
+            Cause.AGENT_BUDGET if self.agent_id else Cause.PERSON_BUDGET if self.member_id else Cause.WORKSPACE_BUDGET
+        )
+
+
+def covering(tx: Tx, member_ids: Iterable[str], *agent_ids: int) -> list[Budget]:
+    """Returns the budgets that are set for the workspace, these agents and these people."""
+    workspace, person = tx.settings.monthly_usd, tx.settings.person_monthly_usd
+    found = [] if workspace is None else [Budget(workspace)]
+    found += [Budget(limit, agent_id=id) for id in agent_ids if (limit := tx.roster[id].monthly_usd) is not None]
+    return found + ([] if person is None else [Budget(person, member_id=id) for id in member_ids])
+
+
+def spent(tx: Tx, budget: Budget) -> float:
+    return totals.known_cost(tx, totals.month_start(tx.now), member_id=budget.member_id, agent_id=budget.agent_id)
+
+
+def obstacle(tx: Tx, members: Iterable[Member], agent_id: int) -> Cause | None:
+    """Returns the cause for the first spent budget that covers a run of this agent for these people."""
+    return obstacles(tx, members, [agent_id])[agent_id]
+
+
+def obstacles(tx: Tx, members: Iterable[Member], agent_ids: Collection[int]) -> dict[int, Cause | None]:
+    """Returns the `obstacle` of each agent, and adds up each budget only once."""
+    full = [each for each in covering(tx, [each.id for each in members], *agent_ids) if spent(tx, each) >= each.limit]
+    return {id: next((each.cause for each in full if each.agent_id in (None, id)), None) for id in agent_ids}
+
+
+def on_deadline(tx: Tx, entry: LedgerEntry) -> None:
+    """Warns the owners of an entry's budgets.
+
+    This follows the entry's commit, so that of two runs that pass a limit together, one check sees both.
+    """
+    tx.change(entry, due_at=None)
+    _warn(tx, covering(tx, [entry.member_id], entry.agent_id))
+
+
+def warn_all(tx: Tx) -> None:
+    """Warns the owners of all budgets, as is needed when limits have been changed."""
+    has_limit = tx.settings.person_monthly_usd is not None
+    people = totals.known_costs(tx, By.PERSON, totals.month_start(tx.now)) if has_limit else {}
+    _warn(tx, covering(tx, people, *(each.id for each in tx.roster.colleagues if not each.archived)))
+
+
+def _warn(tx: Tx, budgets: Iterable[Budget]) -> None:
+    """Tells each owner once for each month, limit and level. Whoever passes both levels at once hears of 100% alone."""
+    month = f"{datetime.fromtimestamp(tx.now, UTC):%B %Y}"
+    for budget in budgets:
+        amount = spent(tx, budget)
+        if not amount or amount < round(WARN_AT * budget.limit, totals.DIGITS):
+            continue
+        notice = Notice.BUDGET_SPENT if amount >= budget.limit else Notice.BUDGET_NEARLY_SPENT
+        owner, details = _describe(tx, budget)
+        details |= {"month": month, "spent": dollars(amount), "limit": dollars(budget.limit)}
+        for member_id in owners.to_tell(tx, owner):
+            subject = f"{notice}:{month}:{budget.agent_id or budget.member_id}:{budget.limit}:{member_id}"
+            if outbox.take_turn_to_say(tx, math.inf, subject):
+                outbox.to_dm(tx, notice, member_id, **details)
+
+
+def _describe(tx: Tx, budget: Budget) -> tuple[str | None, dict[str, str]]:
+    """Returns the budget's owner, and the words for it and for the setting that raises it."""
+    if agent := tx.roster.get(budget.agent_id):
+        setting = "its `monthly_usd` in `beckon.toml`" if agent.from_file else "the budget in its Edit form"
+        return agent.owner, {"budget": f"the budget of `@{agent.handle}`", "setting": setting}
+    if budget.member_id:
+        return budget.member_id, {"budget": "your own budget", "setting": "`person_monthly_usd` in `beckon.toml`"}
+    return None, {"budget": "the workspace's budget", "setting": "`monthly_usd` in `beckon.toml`"}

@@ -1,0 +1,56 @@
+"""The ledger has one entry for each run and requester. It is written as usage accrues, and is never erased."""
+
+from typing import TypeVar
+
+from core.domain.jobs import Usage
+from core.domain.records import LedgerEntry, Run
+from core.spend import budgets
+from core.store import Tx
+
+N = TypeVar("N", int, float)
+_MOST = 10**12  # no run comes near it, and sums of such figures still fit a column
+
+
+def enter(tx: Tx, run: Run) -> None:
+    """Enters a run that starts, so that it is counted even if it is cut off before it reports anything."""
+    record(tx, run, Usage())
+
+
+def record(tx: Tx, run: Run, usage: Usage) -> Run:
+    """Records all that the run has used so far, under its issue's lock.
+
+    A figure never falls, so a repeated or late report changes nothing. The people among whom it is divided are those
+    whom the run served when it was entered: one who leaves it later has still had it work for them.
+    """
+    used = Usage(
+        _higher(run.usage.input_tokens, usage.input_tokens),
+        _higher(run.usage.output_tokens, usage.output_tokens),
+        _higher(run.usage.cost_usd, usage.cost_usd),
+    )
+    entries = tx.all(LedgerEntry, run_id=run.id) or [tx.add(_empty_entry(tx, run, id)) for id in run.requesters]
+    is_budgeted = bool(used.cost_usd and budgets.covering(tx, [each.member_id for each in entries], run.agent_id))
+    for number, entry in enumerate(entries):
+        share = {
+            "input_tokens": _share(used.input_tokens, number, len(entries)),
+            "output_tokens": _share(used.output_tokens, number, len(entries)),
+            "cost_usd": None if used.cost_usd is None else used.cost_usd / len(entries),
+        }
+        if not share.items() <= vars(entry).items():
+            tx.change(entry, **share, due_at=tx.now if is_budgeted else None)
+    return run if used == run.usage else tx.change(run, usage=used)
+
+
+def _empty_entry(tx: Tx, run: Run, member_id: str) -> LedgerEntry:
+    at = run.started_at or tx.now
+    return LedgerEntry(run_id=run.id, issue_id=run.issue_id, agent_id=run.agent_id, member_id=member_id, at=at)
+
+
+def _higher(known: N | None, reported: N | None) -> N | None:
+    """Returns the higher figure. One that is negative, not a number or absurdly large counts as not reported."""
+    return max(known or 0, reported) if reported is not None and 0 <= reported <= _MOST else known
+
+
+def _share(tokens: int | None, number: int, people: int) -> int:
+    """Returns one person's whole tokens. The first people take the remainder, so the shares add up."""
+    each, remainder = divmod(tokens or 0, people)
+    return each + (number < remainder)
