@@ -1,14 +1,10 @@
 """The roster holds all agents, teams, runtimes and listed user groups, as one value in which to look them up."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from core.domain.handles import fold
 from core.domain.mentions import Name, spellings
-from core.domain.records import AgentOrTeam, Member, RuntimeRecord, Target
-
-if TYPE_CHECKING:
-    from core.domain.records import ListedGroup
+from core.domain.records import AgentOrTeam, ListedGroup, Member, RuntimeRecord, Target
 
 
 class Roster:
@@ -17,7 +13,7 @@ class Roster:
         colleagues: Iterable[AgentOrTeam],
         runtimes: Iterable[RuntimeRecord] = (),
         owners: Iterable[Member] = (),
-        groups: Iterable["ListedGroup"] = (),
+        groups: Iterable[ListedGroup] = (),
     ) -> None:
         self.colleagues = sorted(colleagues, key=lambda each: each.folded)
         self.runtimes = {runtime.id: runtime for runtime in runtimes}
