@@ -1,4 +1,4 @@
-"""The Home tab: drawn when it is opened, and again after each action in it."""
+"""These listeners draw the Home tab when it is opened, and again after each action in it."""
 
 import re
 from dataclasses import replace
@@ -66,6 +66,6 @@ def refresh(services: Services, member_id: str) -> None:
 
 
 def _query(view: Json) -> str:
-    """The search that the view shows. Another replica may have drawn it."""
+    """Returns the search that the view shows. Another replica may have drawn it."""
     ids = (block["block_id"] for block in view["blocks"])
     return next((id.removeprefix("search:") for id in ids if id.startswith("search:")), "")

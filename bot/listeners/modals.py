@@ -1,4 +1,4 @@
-"""What all modals share: reading what was entered, opening one, and answering a submission."""
+"""All modals use these to read what was entered, to show a refusal, and to answer a submission."""
 
 import json
 from collections.abc import Awaitable, Callable
@@ -11,12 +11,13 @@ from bot import markup
 from bot.listeners import TRY_AGAIN, Services
 from bot.slack import Json
 from bot.views import forms, notices
+from core.admin.edits import ListEdit
 from core.domain.notices import Notice, Refusal
 
 
 @dataclass(frozen=True)
 class Form:
-    """A modal as an action or a submission found it."""
+    """A form is a modal as an action or a submission found it."""
 
     member_id: str
     view: Json
@@ -33,11 +34,27 @@ class Form:
     def about(self) -> Json:
         return dict(json.loads(self.view["private_metadata"]))
 
+    @property
+    def fields(self) -> dict[str, Json]:
+        """Returns the element of each input, by its name. An element still holds what the field first showed."""
+        return {block["block_id"]: block["element"] for block in self.view["blocks"] if block["type"] == "input"}
+
+    def changes(self) -> dict[str, str]:
+        """Returns the fields of one value that the person changed. Saving only these undoes nobody else's work."""
+        shown = {name: _initial_text(element) for name, element in self.fields.items()}
+        return {name: self.text(name) for name, text in shown.items() if self.text(name).strip() != text.strip()}
+
+    def list_edit(self, block_id: str) -> ListEdit:
+        """Returns what the person added to, and removed from, a field of several values."""
+        element = self.fields.get(block_id, {})
+        shown = element.get("initial_users") or [option["value"] for option in element.get("initial_options") or ()]
+        return ListEdit.between(shown, self.chosen(block_id))
+
     def has(self, block_id: str) -> bool:
         return any(block.get("block_id") == block_id for block in self.view["blocks"])
 
     def text(self, block_id: str) -> str:
-        """What was typed, as markup if it is rich text, or the one thing that was chosen."""
+        """Returns what was typed, as markup if it is rich text, or the one thing that was chosen."""
         match self._entry(block_id):
             case {"rich_text_value": dict(block)}:
                 return markup.rich_markup(block)
@@ -53,8 +70,15 @@ class Form:
         return next(iter(self.view.get("state", {}).get("values", {}).get(block_id, {}).values()), {})
 
 
+def _initial_text(element: Json) -> str:
+    match element:
+        case {"initial_value": str(text)} | {"initial_user": str(text)} | {"initial_option": {"value": str(text)}}:
+            return text
+    return ""
+
+
 def within(name: str) -> list[Callable[..., Awaitable[bool]]]:
-    """Bolt's matchers for an action in the view with this callback id."""
+    """Returns Bolt's matchers for an action in the view with this callback id."""
 
     async def matches(body: Json) -> bool:
         return bool(body.get("view", {}).get("callback_id") == name)
@@ -63,7 +87,7 @@ def within(name: str) -> list[Callable[..., Awaitable[bool]]]:
 
 
 async def or_refusal(view: Awaitable[Json]) -> Json:
-    """The view, or a modal that says why not."""
+    """Returns the view, or a modal that says why not."""
     try:
         return await view
     except Refusal as refusal:
@@ -73,7 +97,7 @@ async def or_refusal(view: Awaitable[Json]) -> Json:
 
 
 def on_submit(app: AsyncApp, services: Services, name: str, save: Callable[[Form], Awaitable[Any]]) -> None:
-    """`save` returns the view that follows, if any. A refusal shows on a field, and the modal stays as it was."""
+    """Registers a modal's `save`, which returns the next view, if any. A refusal shows on a field."""
 
     @app.view(name)
     async def submit(ack: AsyncAck, body: Json) -> None:
@@ -83,7 +107,7 @@ def on_submit(app: AsyncApp, services: Services, name: str, save: Callable[[Form
             view = await save(form)
         except (Refusal, *TRY_AGAIN) as failure:
             refusal = failure if isinstance(failure, Refusal) else Refusal(Notice.BUSY)
-            inputs = [block["block_id"] for block in form.view["blocks"] if block["type"] == "input"]
+            inputs = list(form.fields)
             field = refusal.details["field"] if refusal.details.get("field") in inputs else inputs[0]
             words = markup.unescape(notices.words(refusal.notice, refusal.details)).replace("`", "")
             await ack(response_action="errors", errors={field: words})

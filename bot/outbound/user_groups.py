@@ -1,4 +1,4 @@
-"""Keeps one empty user group per agent and team, so that Slack suggests their handles after an @."""
+"""Beckon keeps one empty user group per agent and team, so that Slack suggests their handles after an @."""
 
 import logging
 import math
@@ -11,7 +11,7 @@ from core.domain.notices import Notice
 from core.domain.records import AgentOrTeam
 from core.store import Store, Topic, Tx
 
-LOOK_AGAIN_SECONDS = 3600  # a plan, a permission or a clash can be mended without Beckon hearing of it
+LOOK_AGAIN_SECONDS = 3600  # a plan, a permission or a clash can be fixed without Beckon hearing of it
 DESCRIPTION = "Mention it to ask an agent of Beckon's. It has no members."
 REFUSALS = {
     "plan": ("paid_teams_only", "plan_upgrade_required"),
@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Wish:
-    colleague_id: int
+class _WantedGroup:
+    agent_id: int
     handle: str
     name: str
     is_enabled: bool
@@ -42,18 +42,18 @@ class UserGroups:
         return self._seen == self._store.signals.counts[Topic.ROSTER]
 
     async def serve(self) -> None:
-        signals, tried, since = self._store.signals, set[_Wish](), time.monotonic()
+        signals, tried, since = self._store.signals, set[_WantedGroup](), time.monotonic()
         while True:
             if time.monotonic() - since >= LOOK_AGAIN_SECONDS:
                 tried, since = set(), time.monotonic()
             seen = signals.counts[Topic.ROSTER]
-            wishes = await self._store.run(_wishes)
-            if new := [wish for wish in wishes if wish not in tried]:
-                await self._grant_all(new, wishes)
-            tried, self._seen = set(wishes), seen
+            wanted = await self._store.run(_wanted_groups)
+            if new := [want for want in wanted if want not in tried]:
+                await self._sync_all(new, wanted)
+            tried, self._seen = set(wanted), seen
             await signals.wait(Topic.ROSTER, seen, LOOK_AGAIN_SECONDS)
 
-    async def _grant_all(self, new: list[_Wish], own_groups: dict[_Wish, str | None]) -> None:
+    async def _sync_all(self, new: list[_WantedGroup], own_groups: dict[_WantedGroup, str | None]) -> None:
         try:
             listed = (await self._slack.insist("usergroups.list", include_disabled=True))["usergroups"]
         except Refused as refusal:
@@ -61,26 +61,26 @@ class UserGroups:
             return
         by_id = {group["id"]: group for group in listed}
         # A group that was made just before a crash is ours, though it was never recorded.
-        strays = {
+        unrecorded = {
             group["handle"]: group
             for group in listed
             if group.get("created_by") == self._slack.identity.user_id and group["id"] not in own_groups.values()
         }
-        for wish in new:
-            group = by_id.get(own_groups[wish]) or strays.get(wish.handle)
+        for want in new:
+            group = by_id.get(own_groups[want]) or unrecorded.get(want.handle)
             try:
-                await self._grant(wish, group)
+                await self._sync(want, group)
             except Refused as refusal:
                 is_general = _reason(refusal) in OF_THE_WORKSPACE
-                await self._store.run(_explain, new if is_general else [wish], _reason(refusal), is_general=is_general)
+                await self._store.run(_explain, new if is_general else [want], _reason(refusal), is_general=is_general)
                 if is_general:
                     return
                 if group and not group["date_delete"]:  # or Slack would go on suggesting the old handle
                     await self._slack.insist("usergroups.disable", usergroup=group["id"])
 
-    async def _grant(self, wish: _Wish, group: Json | None) -> None:
-        names: Json = {"handle": wish.handle, "name": wish.name}
-        if not wish.is_enabled:
+    async def _sync(self, want: _WantedGroup, group: Json | None) -> None:
+        names: Json = {"handle": want.handle, "name": want.name}
+        if not want.is_enabled:
             if group and not group["date_delete"]:
                 await self._slack.insist("usergroups.disable", usergroup=group["id"])
             return
@@ -91,35 +91,35 @@ class UserGroups:
             group |= (await self._slack.insist("usergroups.enable", usergroup=group["id"]))["usergroup"]
         if not names.items() <= group.items():
             await self._slack.insist("usergroups.update", usergroup=group["id"], **names)
-        await self._store.run(_record, wish.colleague_id, group["id"])
+        await self._store.run(_record, want.agent_id, group["id"])
 
 
 def _reason(refusal: Refused) -> str:
     return next((reason for reason, errors in REFUSALS.items() if refusal.error in errors), refusal.error)
 
 
-def _wishes(tx: Tx) -> dict[_Wish, str | None]:
-    """Each with the group that it has. Those with one come first, because a rename may free a handle."""
-    wishes = {}
+def _wanted_groups(tx: Tx) -> dict[_WantedGroup, str | None]:
+    """Returns each wanted group with its id, if it has one. Those come first, because a rename may free a handle."""
+    wanted = {}
     for each in sorted(tx.roster.colleagues, key=lambda each: not each.own_group):
         is_enabled = tx.settings.autocomplete and not each.archived and not each.linked_group
         if is_enabled or each.own_group:
             name = f"{each.name[:40]} ({each.handle})"  # names of groups must differ, and those of agents need not
-            wishes[_Wish(each.id, each.handle.lower(), name, is_enabled)] = each.own_group
-    return wishes
+            wanted[_WantedGroup(each.id, each.handle.lower(), name, is_enabled)] = each.own_group
+    return wanted
 
 
-def _record(tx: Tx, colleague_id: int, group_id: str) -> None:
+def _record(tx: Tx, agent_id: int, group_id: str) -> None:
     tx.lock_workspace()
-    if (colleague := tx.get(AgentOrTeam, colleague_id)).own_group != group_id:
-        tx.change(colleague, own_group=group_id)
+    if (agent := tx.get(AgentOrTeam, agent_id)).own_group != group_id:
+        tx.change(agent, own_group=group_id)
         tx.roster_changed()
 
 
-def _explain(tx: Tx, wishes: list[_Wish], reason: str, *, is_general: bool) -> None:
-    """Once: in the log, and to the first of the owners concerned."""
-    concerned = [tx.roster[wish.colleague_id] for wish in wishes if wish.is_enabled]
-    subject = "any agent" if is_general else f"@{wishes[0].handle}"
+def _explain(tx: Tx, wanted: list[_WantedGroup], reason: str, *, is_general: bool) -> None:
+    """Says why once, in the log and to the first of the owners concerned."""
+    concerned = [tx.roster[want.agent_id] for want in wanted if want.is_enabled]
+    subject = "any agent" if is_general else f"@{wanted[0].handle}"
     if concerned and outbox.take_turn_to_say(tx, math.inf, f"user group:{subject}:{reason}"):
         log.warning("Slack refused a user group for %s (%s). Typed handles still work", subject, reason)
         if told := next((each for each in concerned if each.owner), None):

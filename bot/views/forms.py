@@ -1,6 +1,7 @@
-"""The parts of modals. An input's block id and action id are both its field's name."""
+"""These functions build the parts of modals. An input's block id and action id are both its field's name."""
 
 import json
+from collections.abc import Collection
 
 from bot.slack import Json
 from bot.views.blocks import label, section
@@ -11,7 +12,7 @@ OPTIONS = 100
 
 
 def modal(name: str, title: str, blocks: list[Json], submit: str | None = None, **about: object) -> Json:
-    """`about` comes back with every action. It names records, and grants nothing."""
+    """Builds a modal. `about` comes back with every action: it names records, and grants nothing."""
     return {
         "type": "modal",
         "callback_id": name,
@@ -27,7 +28,7 @@ def message(text: str, title: str = "Beckon") -> Json:
 
 
 def field(name: str, title: str, element: Json, hint: str = "", *, optional: bool = False, live: bool = False) -> Json:
-    """A `live` field tells the app of each change."""
+    """Builds an input. A `live` field tells the app of each change."""
     return {
         "type": "input",
         "block_id": name,
@@ -42,6 +43,11 @@ def text(value: str, limit: int = INPUT_CHARS, *, multiline: bool = False) -> Js
     return _element("plain_text_input", initial_value=value, max_length=limit, multiline=multiline)
 
 
+def limit(characters: int) -> str:
+    """Returns the hint that states a field's limit. Slack cuts pasted text there without a word."""
+    return f"Up to {characters:,} characters."
+
+
 def option(value: object, text: str, description: str = "") -> Json:
     return {"value": str(value), "text": label(text)} | ({"description": label(description)} if description else {})
 
@@ -54,8 +60,20 @@ def choice(options: list[Json], value: str, kind: str = "static_select") -> Json
     return _element(kind, options=options, initial_option=next(each for each in options if each["value"] == value))
 
 
+def choices(placeholder: str, options: list[Json], chosen: Collection[str]) -> Json:
+    """Builds a select for several of the options. Past 100, Slack takes them only in groups."""
+    initial = [each for each in options if each["value"] in chosen]
+    element = _element("multi_static_select", placeholder=label(placeholder), initial_options=initial[:OPTIONS])
+    if len(options) <= OPTIONS:
+        return element | {"options": options}
+    parts = (options[start : start + OPTIONS] for start in range(0, len(options), OPTIONS))
+    return element | {
+        "option_groups": [{"label": label(f"From {each[0]['text']['text']}"), "options": each} for each in parts]
+    }
+
+
 def search(placeholder: str, chosen: Json | None = None) -> Json:
-    """Its options are asked for as the person types, so there may be any number."""
+    """Builds a select whose options are asked for as the person types, so there may be any number."""
     return _element("external_select", placeholder=label(placeholder), initial_option=chosen) | {"min_query_length": 0}
 
 
@@ -72,5 +90,5 @@ def persons(chosen: list[str]) -> Json:
 
 
 def _element(kind: str, **given: object) -> Json:
-    """Slack refuses an empty initial value."""
+    """Builds an element without its empty properties, because Slack refuses an empty initial value."""
     return {"type": kind} | {name: value for name, value in given.items() if value}

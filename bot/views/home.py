@@ -1,14 +1,18 @@
-"""The Home tab. Each list is paged, so that the whole stays within Slack's 100 blocks."""
+"""This view is the Home tab. Each list is paged, so that the whole stays within Slack's 100 blocks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from bot.markup import escape
 from bot.slack import Identity, Json
-from bot.views import cards, forms, runs
+from bot.views import cards, forms, runs, spend
 from bot.views.blocks import actions, button, clip, code, context, count, duration, handle, label, link, section, title
+from core.config.runtimes import KINDS as RUNTIME_KINDS
+from core.domain import access
 from core.domain.records import AgentOrTeam, RuntimeRecord
 from core.domain.states import ACTIVE, PreviewMode, RunState
 from core.reports.overview import PAGE_SIZES, Overview, Page, Request, Undecided, Where, Work
+from core.spend.totals import By
 
 QUERY_CHARS = 100
 MODES = {
@@ -16,10 +20,10 @@ MODES = {
     PreviewMode.CONFIRM: "Wait until Start is pressed",
     PreviewMode.OFF: "Start at once, with no preview",
 }
-KINDS = {"model": "model API", "acp": "coding agent", "remote": "another computer"}
+KINDS = {name: kind.label for name, kind in RUNTIME_KINDS.items()}
 
 
-def home(seen: Overview, me: Identity, *, knows_channels: bool) -> Json:
+def home(seen: Overview, me: Identity, *, knows_channels: bool, automations: Sequence[Json] = ()) -> Json:
     intro = "Mention an agent's `@handle` in a channel that Beckon is in, or send Beckon a direct message."
     blocks = [section(intro, button("Refresh", "home_refresh", "now"))]
     if not knows_channels:
@@ -30,21 +34,22 @@ def home(seen: Overview, me: Identity, *, knows_channels: bool) -> Json:
             for each in seen.waiting.items
             for block in (_request(each, me) if isinstance(each, Request) else _undecided(each, me))
         ]
-        blocks += [*_heading("Waiting for you"), *rows, *_pager(seen.waiting)]
+        blocks += [*heading("Waiting for you"), *rows, *pager(seen.waiting)]
     work = [_work(each, seen, me) for each in seen.runs.items]
-    blocks += [*_heading("Runs"), *(work or [context("No runs yet, of yours or of your agents.")]), *_pager(seen.runs)]
-    blocks += [*_heading("Agents"), _search(seen.query), *_colleagues(seen.agents, seen, "agent")]
-    blocks += [*_heading("Teams"), *_colleagues(seen.teams, seen, "team")]
+    blocks += [*heading("Runs"), *(work or [context("No runs yet, of yours or of your agents.")]), *pager(seen.runs)]
+    blocks += [*automations, *heading("Agents"), _search(seen.query), *_listing(seen.agents, seen, "agent")]
+    blocks += [*heading("Teams"), *_listing(seen.teams, seen, "team")]
+    blocks += [*heading("Spend"), *_spend(seen)]
     runtimes = [_runtime(each) for each in seen.runtimes.items] or [context("There is none that you may use.")]
-    blocks += [*_heading("Runtimes"), *runtimes, *_pager(seen.runtimes), *_heading("Settings"), _preview_mode(seen)]
+    blocks += [*heading("Runtimes"), *runtimes, *pager(seen.runtimes), *heading("Settings"), _preview_mode(seen)]
     return {"type": "home", "callback_id": "home", "blocks": blocks}
 
 
-def _heading(text: str) -> list[Json]:
+def heading(text: str) -> list[Json]:
     return [{"type": "divider"}, {"type": "header", "text": label(text)}]
 
 
-def _pager(page: Page[Any]) -> list[Json]:
+def pager(page: Page[Any]) -> list[Json]:
     first = page.number * PAGE_SIZES[page.name]
     last = first + len(page.items)
     back = [button("Previous", f"home_previous:{page.name}", page.number - 1)] if first else []
@@ -92,18 +97,33 @@ def _search(query: str) -> Json:
     return forms.field("home_search", "Search agents and teams", element, live=True) | {"block_id": f"search:{query}"}
 
 
-def _colleagues(page: Page[AgentOrTeam], seen: Overview, noun: str) -> list[Json]:
+def _listing(page: Page[AgentOrTeam], seen: Overview, noun: str) -> list[Json]:
     empty = f"No {noun} matches your search." if seen.query else f"There is no {noun} that you may run yet."
-    new = [actions(button(f"New {noun}", f"{noun}_new", 0))] if seen.member.is_full else []
-    return [*([_colleague(each, seen) for each in page.items] or [context(empty)]), *_pager(page), *new]
+    may_make = seen.member.is_full and (noun == "agent" or access.runnable_by(seen.roster, seen.member))
+    new = [actions(button(f"New {noun}", f"{noun}_new", 0))] if may_make else []
+    return [*([_agent_or_team(each, seen) for each in page.items] or [context(empty)]), *pager(page), *new]
 
 
-def _colleague(colleague: AgentOrTeam, seen: Overview) -> Json:
-    busy = [f"{number} {state}" for state in ACTIVE[::-1] if (number := seen.workload[colleague.id, state])]
-    size = [count(len(colleague.seats), "member")] if colleague.is_team else []
-    facts = " · ".join([handle(colleague), cards.state(seen.roster, seen.member, colleague), *busy, *size])
-    text = f"{title(colleague)}  {facts}\n{escape(colleague.description)}".strip()
-    return section(text, button("Details", f"colleague_open:{colleague.handle}", colleague.id))
+def _agent_or_team(subject: AgentOrTeam, seen: Overview) -> Json:
+    busy = [f"{number} {each}" for each in ACTIVE[::-1] if (number := seen.workload[subject.id, each])]
+    size = [count(len(subject.seats), "member")] if subject.is_team else []
+    state = cards.state(seen.roster, seen.member, subject, seen.over_budget.get(subject.leader_id or subject.id))
+    facts = " · ".join([handle(subject), state, *busy, *size])
+    text = f"{title(subject)}  {facts}\n{escape(subject.description)}".strip()
+    return section(text, button("Details", f"colleague_open:{subject.handle}", subject.id))
+
+
+def _spend(seen: Overview) -> list[Json]:
+    if not (month := seen.spend):
+        return []
+    whose, agents = ("The workspace", month.rows[By.AGENT]) if month.is_of_workspace else ("You", month.own_agents)
+    blocks = [section(f"*{whose}, this month:* {spend.total(month.total)}")]
+    if agents:
+        caption = "*The agents that cost most*" if month.is_of_workspace else "*Your agents, for everyone who asked*"
+        blocks.append(section("\n".join([caption, *map(spend.agent_line, agents[: spend.ROWS_IN_SUMMARY])])))
+    if bars := [spend.bar(each, seen.roster, seen.member.id) for each in seen.budgets.items]:
+        blocks += [section("\n".join(["*Budgets*", *bars])), *pager(seen.budgets)]
+    return [*blocks, context("Months are calendar months in UTC. `/beckon usage` has more.")]
 
 
 def _runtime(runtime: RuntimeRecord) -> Json:

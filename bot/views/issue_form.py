@@ -1,4 +1,4 @@
-"""The form for a channel's assignee, status and settings."""
+"""This form sets a channel's assignee, status and settings."""
 
 from bot.markup import escape
 from bot.slack import Json
@@ -13,34 +13,32 @@ from core.domain.states import Merge
 MERGES = {Merge.ISSUE: "One piece of work: threads merge", Merge.DISCUSSION: "Unrelated: each has its own runs"}
 
 
-def form(issue: Issue, assignee: AgentOrTeam | None, defaults: WorkspaceConfig) -> Json:
-    """It remembers what it showed, so that saving leaves alone what someone else has changed meanwhile."""
-    was = {
-        "assignee": str(issue.assignee_id or ""),
-        "person": issue.assignee_member or "",
-        "status": issue.status,
-        "preview": issue.preview or "default",
-        "merge": issue.merge or "default",
-        "fallback": "" if issue.fallback_seconds is None else f"{issue.fallback_seconds:g}",
-    }
+def form(issue: Issue, assignee: AgentOrTeam | None, defaults: WorkspaceConfig, *, has_agents: bool = True) -> Json:
+    """Builds the form with only the fields that can work. Direct messages have no previews, fallbacks or people."""
     picker = forms.search("Pick an agent or team", forms.colleague_option(assignee) if assignee else None)
     previews = [forms.option("default", f"Workspace default: {MODES[defaults.preview].lower()}")]
     previews += [forms.option(*each) for each in MODES.items()]
     merges = [forms.option("default", f"Workspace default: {MERGES[defaults.merge].partition(':')[0].lower()}")]
     merges += [forms.option(*each) for each in MERGES.items()]
+    fallback = "" if issue.fallback_seconds is None else f"{issue.fallback_seconds:g}"
     fallback_hint = (
         "The assignee steps in when another agent leaves a reply unanswered this long. "
         f"0 turns that off. Leave it empty for the workspace's default, {defaults.fallback_seconds:g}."
     )
     place = "your messages with Beckon" if issue.dm_with else f"*#{escape(issue.name)}*"
+    gets = "your messages" if issue.dm_with else "the top-level comments"
     blocks = [
         context(f"For {place}. Each change is announced there."),
-        forms.field("assignee", "Assignee", picker, "It gets the top-level comments that name nobody.", optional=True),
+        forms.field("assignee", "Assignee", picker, f"It gets {gets} that name nobody.", optional=True)
+        if has_agents or assignee
+        else context("There is no agent that you may run, so none can be assigned. An agent's owner can share it."),
         forms.field("person", "Or assign a person", forms.person(issue.assignee_member), optional=True),
-        forms.field("note", "Note for a new assignee", forms.text(""), optional=True),
-        forms.field("status", "Status", forms.text(issue.status, STATUS_CHARS)),
-        forms.field("preview", "Previews", forms.choice(previews, was["preview"])),
-        forms.field("merge", "Threads", forms.choice(merges, was["merge"])),
-        forms.field("fallback", "Fallback, in seconds", forms.text(was["fallback"], 10), fallback_hint, optional=True),
+        forms.field("note", "Note for a new assignee", forms.text(""), forms.limit(forms.INPUT_CHARS), optional=True),
+        forms.field("status", "Status", forms.text(issue.status, STATUS_CHARS), forms.limit(STATUS_CHARS)),
+        forms.field("preview", "Previews", forms.choice(previews, issue.preview or "default")),
+        forms.field("merge", "Threads", forms.choice(merges, issue.merge or "default")),
+        forms.field("fallback", "Fallback, in seconds", forms.text(fallback, 10), fallback_hint, optional=True),
     ]
-    return forms.modal("issue", "Issue", blocks, "Save", issue=issue.id, was=was)
+    useless = ("person", "preview", "fallback", *([] if has_agents else ["note"])) if issue.dm_with else ()
+    offered = [block for block in blocks if block.get("block_id") not in useless]
+    return forms.modal("issue", "Issue", offered, "Save", issue=issue.id)

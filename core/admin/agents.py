@@ -1,21 +1,28 @@
-"""What people may do to agents from the chat. Teams share the profile, archiving and taking over."""
+"""People make, change, share and archive agents from the chat. Teams use the same rules for all but sharing."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
 
 from core.admin import roster_sync
+from core.admin.edits import ListEdit
 from core.config import AgentConfig
 from core.domain import access, handles
 from core.domain.notices import Notice, Refusal, bad_field
 from core.domain.records import Access, AgentOrTeam, Member, RuntimeRecord
-from core.domain.roster import Roster
+from core.domain.roster import Roster, is_group
 from core.store import Tx
+
+APP_HANDLE = "beckon"
+_IMAGE_ADDRESS = re.compile(r"https://[\w-]+(\.[\w-]+)+(:\d+)?([/?]\S*)?")
+_AMOUNT = re.compile(r"\$? ?((\d{1,3}(,\d{3}){1,2}|\d{1,9})(\.\d+)?|\.\d+)")
 
 
 @dataclass(frozen=True)
 class Profile:
-    """As it was typed."""
+    """A profile holds the fields that agents and teams share, as they were typed."""
 
     handle: str
     name: str = ""
@@ -23,25 +30,55 @@ class Profile:
     description: str = ""
     instructions: str = ""
 
+    @classmethod
+    def of(cls, subject: AgentOrTeam) -> "Profile":
+        """Returns the stored profile. A name that only repeats the handle counts as none, so it follows a rename."""
+        name = "" if subject.name == subject.handle else subject.name
+        return cls(subject.handle, name, subject.icon, subject.description, subject.instructions)
+
 
 def save(tx: Tx, member_id: str, id: int | None, profile: Profile, runtime: str | None) -> AgentOrTeam:
-    """Without an id it makes a new agent, which only its maker may run. Without a runtime, it keeps its own."""
-    agent = described(tx, member_id, id, profile)
+    """Saves a whole profile. Without an id it makes a new agent, and without a runtime the agent keeps its own."""
+    return edit(tx, member_id, id, vars(profile) | {"runtime": runtime or ""})
+
+
+def edit(tx: Tx, member_id: str, id: int | None, changes: Mapping[str, str]) -> AgentOrTeam:
+    """Sets the fields in `changes`, and leaves the rest as they are. A new agent may be run only by its maker."""
+    agent = described(tx, member_id, id, profile_with(tx, member_id, id, changes))
     if agent.is_team:
         raise Refusal(Notice.GONE)
-    if runtime and runtime not in [each.id for each in runtimes_for(tx, agent.owner)]:
-        raise bad_field("runtime", "The agent's owner may not use that runtime. Pick another")
-    return roster_sync.save(tx, replace(agent, runtime=runtime or agent.runtime), by=member_id)
+    if runtime := changes.get("runtime"):
+        if runtime not in [each.id for each in runtimes_for(tx, agent.owner)]:
+            raise bad_field("runtime", "The agent's owner may not use that runtime. Pick another")
+        agent = replace(agent, runtime=runtime)
+    if "monthly_usd" in changes:
+        agent = replace(agent, monthly_usd=_budget(changes["monthly_usd"].strip()))
+    return roster_sync.save(tx, agent, by=member_id)
 
 
 def share(tx: Tx, member_id: str, id: int, to: Access) -> AgentOrTeam:
-    tx.lock_workspace()
-    agent = managed(tx, member_id, id)
-    if agent.owner != member_id or agent.is_team:
-        raise Refusal(Notice.MAY_NOT_SHARE)
+    agent = _own_agent(tx, member_id, id)
     if not to:
-        raise bad_field("people", "Pick at least one person, or choose another Access")
+        raise bad_field("people", "Pick at least one person or user group, or choose another Access")
     return roster_sync.save(tx, replace(agent, access=to), by=member_id)
+
+
+def edit_access(tx: Tx, member_id: str, id: int, level: str | None, listed: ListEdit) -> AgentOrTeam:
+    """Applies the Share form. `level` is "owner", "listed" or "workspace", or None if it was not touched."""
+    old = _own_agent(tx, member_id, id).access
+    ids = listed.applied_to(old if isinstance(old, tuple) else ())
+    level = level or (old if isinstance(old, str) else "listed" if old else "owner")
+    if level == "owner" and listed.added:
+        field = "groups" if is_group(listed.added[0]) else "people"
+        raise bad_field(field, 'Choose "Me and those listed below", or remove these')
+    people = tx.members(id for id in ids if not is_group(id) and id != member_id)
+    if level == "workspace" and (left_out := [each.name for each in people if not each.is_full]):
+        raise bad_field(
+            "people",
+            f"The whole workspace leaves out guests and people of other organisations: {', '.join(left_out[:5])}. "
+            'Remove them here, or choose "Me and those listed below"',
+        )
+    return share(tx, member_id, id, ids if level == "listed" else "workspace" if level == "workspace" else "owner")
 
 
 def set_archived(tx: Tx, member_id: str, id: int, archived: bool) -> AgentOrTeam:
@@ -50,59 +87,96 @@ def set_archived(tx: Tx, member_id: str, id: int, archived: bool) -> AgentOrTeam
 
 
 def take_over(tx: Tx, member_id: str, id: int) -> AgentOrTeam:
-    """The Access stays as it was."""
+    """Makes an admin the owner of an agent or team that has no active one. Its Access stays as it was."""
     tx.lock_workspace()
-    colleague = managed(tx, member_id, id)
-    if not is_orphan(tx.roster, colleague):
+    subject = managed(tx, member_id, id)
+    if not is_orphan(tx.roster, subject):
         raise Refusal(Notice.MAY_NOT_TAKE_OVER)
-    return roster_sync.save(tx, replace(colleague, owner=member_id), by=member_id)
+    return roster_sync.save(tx, replace(subject, owner=member_id), by=member_id)
 
 
 def is_orphan(roster: Roster, colleague: AgentOrTeam) -> bool:
-    owner = roster.owners.get(colleague.owner or "")
-    return not colleague.owner or bool(owner and not owner.is_active)
+    """Whether the agent or team has no owner, or one who is deactivated."""
+    return not colleague.owner or not access.owner_of(roster, colleague).is_active
 
 
 def runtimes_for(tx: Tx, owner_id: str | None) -> list[RuntimeRecord]:
-    owner = tx.roster.owners.get(owner_id or "") or tx.find(Member, id=owner_id or "")
-    owner = owner or Member(id=owner_id or "", name="")
-    return [each for each in tx.roster.runtimes.values() if access.may_use(owner, each)]
+    owner = _owner(tx, owner_id)
+    return [each for each in tx.roster.runtimes.values() if access.may_use(owner, each, tx.roster)]
 
 
 def managed(tx: Tx, member_id: str, id: int | None) -> AgentOrTeam:
-    """The agent or team, if this member may change it. Without an id, a blank one of their own."""
+    """Returns the agent or team, if this member may change it. Without an id, it is a blank one of their own."""
     member = tx.get(Member, member_id)
     if not id:
         if not (member.is_full and member.is_active):
             raise Refusal(Notice.MAY_NOT_CREATE)
         return AgentOrTeam(handle="", name="", owner=member.id)
-    colleague = tx.get(AgentOrTeam, id)
-    if not access.may_manage(member, colleague):
+    subject = tx.get(AgentOrTeam, id)
+    if not access.may_manage(member, subject):
         raise Refusal(Notice.MAY_NOT_MANAGE)
-    if colleague.from_file:
+    if subject.from_file:
         raise Refusal(Notice.READ_ONLY)
-    return colleague
+    return subject
+
+
+def profile_with(tx: Tx, member_id: str, id: int | None, changes: Mapping[str, str]) -> Profile:
+    """Returns the profile as it is stored at this moment, with those of its fields that are in `changes`."""
+    tx.lock_workspace()
+    stored = vars(Profile.of(managed(tx, member_id, id)))
+    return Profile(**{name: changes.get(name, value) for name, value in stored.items()})
 
 
 def described(tx: Tx, member_id: str, id: int | None, profile: Profile) -> AgentOrTeam:
-    """The agent or team with its new profile, which is held to the same rules as one in the file. Not yet saved."""
+    """Returns the agent or team with its new profile, checked but not yet saved."""
     tx.lock_workspace()
     old = managed(tx, member_id, id)
-    try:
-        handle = handles.check(profile.handle)
-    except ValueError as error:
-        raise bad_field("handle", str(error)) from None
-    if (other := tx.roster.by_handle(handle)) and other.id != old.id:
-        raise bad_field("handle", f"@{handle} is taken. Archived agents and teams keep their handles too")
+    handle, icon = _handle(tx.roster, old, profile.handle), profile.icon.strip() or AgentOrTeam.icon
+    if icon != old.icon and icon.startswith("https://") and not _IMAGE_ADDRESS.fullmatch(icon):
+        raise bad_field("icon", "That is not an image's address. Write it like https://example.com/icon.png")
     try:
         checked = AgentConfig(
             name=" ".join(profile.name.split()) or handle,
-            icon=profile.icon.strip() or old.icon,
+            icon=icon,
             description=" ".join(profile.description.split()),
             instructions=profile.instructions,
             access="workspace",
         )
     except ValidationError as error:
         first = error.errors()[0]
-        raise bad_field(str(first["loc"][0]), first["msg"].removeprefix("Value error, ")) from None
+        reason = first["msg"].removeprefix("Value error, ").replace("String should have", "This can have")
+        raise bad_field(str(first["loc"][0]), reason) from None
     return replace(old, handle=handle, **checked.model_dump(include={"name", "icon", "description", "instructions"}))
+
+
+def _handle(roster: Roster, old: AgentOrTeam, typed: str) -> str:
+    try:
+        handle = handles.check(typed)
+    except ValueError as error:
+        raise bad_field("handle", str(error)) from None
+    # The file accepts this handle, and an agent that has it may keep it, because earlier releases allowed it.
+    if handles.fold(handle) == APP_HANDLE != old.folded:
+        raise bad_field("handle", f"@{handle} is the app's own name, so Slack would mention the app. Choose another")
+    if (other := roster.by_handle(handle)) and other.id != old.id:
+        raise bad_field("handle", f"@{handle} is taken. Archived agents and teams keep their handles too")
+    return handle
+
+
+def _budget(typed: str) -> float | None:
+    if not typed:
+        return None
+    if not (amount := _AMOUNT.fullmatch(typed)):
+        raise bad_field("monthly_usd", "Enter an amount of 0 or more, such as 200 or 12.50, or leave it empty")
+    return float(amount[1].replace(",", ""))
+
+
+def _own_agent(tx: Tx, member_id: str, id: int) -> AgentOrTeam:
+    tx.lock_workspace()
+    agent = managed(tx, member_id, id)
+    if agent.owner != member_id or agent.is_team:
+        raise Refusal(Notice.MAY_NOT_SHARE)
+    return agent
+
+
+def _owner(tx: Tx, owner_id: str | None) -> Member:
+    return tx.find(Member, id=owner_id or "") or Member(id=owner_id or "", name="")

@@ -1,4 +1,4 @@
-"""Saves agents and teams, and brings the file's into the database."""
+"""These functions save agents and teams, and bring those of beckon.toml into the database."""
 
 from dataclasses import replace
 
@@ -9,11 +9,12 @@ from core.domain.handles import fold
 from core.domain.records import AccessChange, AgentOrTeam, Run, RuntimeRecord, TeamMember, Workspace
 from core.domain.states import Cause, RunState
 from core.queueing import queue, runs
+from core.spend import budgets
 from core.store import Topic, Tx
 
 
 def save(tx: Tx, new: AgentOrTeam, by: str | None) -> AgentOrTeam:
-    """Checks nobody's rights: `by` is only recorded. Archiving an agent stops its runs."""
+    """Saves without checking anyone's rights: `by` is only recorded. Archiving an agent stops its runs."""
     new = replace(new, folded=fold(new.handle))
     old = tx.get(AgentOrTeam, new.id) if new.id else None
     if new == old:
@@ -26,11 +27,16 @@ def save(tx: Tx, new: AgentOrTeam, by: str | None) -> AgentOrTeam:
         runs.halt_all(tx, Cause.ARCHIVED, agent_id=old.id)
     elif old and old.runtime != new.runtime:
         _follow_runtime(tx, saved)
+    if old and by and old.monthly_usd != new.monthly_usd:
+        budgets.warn_all(tx)
     return saved
 
 
 def load(tx: Tx, config: Config) -> None:
-    """What has left the file is archived, and can then be restored and edited in Slack."""
+    """Brings the database into step with the file. What has not changed is not touched, so a running bot may call it.
+
+    What has left the file is archived, and can then be restored and edited in Slack.
+    """
     _install(tx)
     for name, runtime in config.runtimes.items():
         load_runtime(tx, name, runtime)
@@ -55,6 +61,7 @@ def load(tx: Tx, config: Config) -> None:
     for run in tx.all(Run, state=RunState.WAITING):
         if run.runtime not in config.runtimes:
             _follow_runtime(tx, tx.roster[run.agent_id])
+    budgets.warn_all(tx)
 
 
 def load_runtime(tx: Tx, name: str, section: RuntimeConfig) -> None:
@@ -73,7 +80,7 @@ def load_runtime(tx: Tx, name: str, section: RuntimeConfig) -> None:
 def _from_file(
     handle: str, section: AgentConfig | TeamConfig, old: AgentOrTeam | None, ids: dict[str, int]
 ) -> AgentOrTeam:
-    colleague = AgentOrTeam(
+    shared = AgentOrTeam(
         id=old.id if old else 0,
         handle=handle,
         name=section.name or handle,
@@ -86,12 +93,14 @@ def _from_file(
         from_file=True,
     )
     if isinstance(section, AgentConfig):
-        return replace(colleague, icon=section.icon, access=section.access, runtime=section.runtime)
-    seats = [_seat(name.strip().removeprefix("@"), role, ids) for name, role in section.members.items()]
-    return replace(colleague, icon=":busts_in_silhouette:", leader_id=ids[fold(section.leader)], seats=tuple(seats))
+        return replace(
+            shared, icon=section.icon, access=section.access, runtime=section.runtime, monthly_usd=section.monthly_usd
+        )
+    members = [_team_member(name.strip().removeprefix("@"), role, ids) for name, role in section.members.items()]
+    return replace(shared, icon=":busts_in_silhouette:", leader_id=ids[fold(section.leader)], seats=tuple(members))
 
 
-def _seat(name: str, role: str, ids: dict[str, int]) -> TeamMember:
+def _team_member(name: str, role: str, ids: dict[str, int]) -> TeamMember:
     return TeamMember(role, agent_id=ids[fold(name)]) if fold(name) in ids else TeamMember(role, member_id=name.upper())
 
 
@@ -102,7 +111,7 @@ def _install(tx: Tx) -> None:
 
 
 def _follow_runtime(tx: Tx, agent: AgentOrTeam) -> None:
-    """Waiting runs move to the agent's new runtime, or fail if it has none."""
+    """Moves waiting runs to the agent's new runtime, or fails them if it has none."""
     for waiting in tx.all(Run, state=RunState.WAITING, agent_id=agent.id):
         run = tx.locked(Run, waiting.id)
         if run.state == RunState.WAITING and agent.runtime in tx.roster.runtimes:

@@ -1,37 +1,59 @@
-"""Makes and changes teams from the chat."""
+"""People make and change teams from the chat."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from core.admin import agents, roster_sync
 from core.admin.agents import Profile
+from core.admin.edits import ListEdit
 from core.domain import access
 from core.domain.notices import Notice, Refusal, bad_field
 from core.domain.records import AgentOrTeam, Member, TeamMember
 from core.store import Tx
 
-SEATS = 50
+SEATS = 50  # the most members that a team can have
+ICON = ":busts_in_silhouette:"
+
+
+def key_of(member: TeamMember) -> str:
+    """Returns what stands for a team's member in a form: an agent's number, or a person's id."""
+    return str(member.agent_id or member.member_id)
+
+
+def member_for(key: str, role: str) -> TeamMember:
+    return TeamMember(role, agent_id=int(key)) if key.isdigit() else TeamMember(role, member_id=key)
+
+
+def edit(
+    tx: Tx, member_id: str, id: int | None, changes: Mapping[str, str], members: ListEdit, roles: Mapping[str, str]
+) -> AgentOrTeam:
+    """Sets the fields, members and roles that were changed, and leaves the rest as they are."""
+    profile, team = agents.profile_with(tx, member_id, id, changes), agents.managed(tx, member_id, id)
+    stored = {key_of(each): each.role for each in team.seats}
+    listed = [member_for(key, roles.get(key, stored.get(key, "")).strip()) for key in members.applied_to(stored)]
+    return save(tx, member_id, id, profile, int(changes.get("leader") or team.leader_id or 0), listed)
 
 
 def save(
     tx: Tx, member_id: str, id: int | None, profile: Profile, leader_id: int, seats: list[TeamMember]
 ) -> AgentOrTeam:
-    """Only agents that the member may run can be added. Those that are in the team already may stay."""
-    team = agents.described(tx, member_id, id, replace(profile, icon=":busts_in_silhouette:"))
+    """Saves a whole team. The member may add only agents that they may run; those in it already may stay."""
+    team = agents.described(tx, member_id, id, replace(profile, icon=ICON))
     if id and not team.is_team:
         raise Refusal(Notice.GONE)
     if leader_id != team.leader_id:
-        _check_newcomer(tx, member_id, leader_id, "leader")
-    for agent_id in {seat.agent_id for seat in seats} - {seat.agent_id for seat in team.seats}:
+        _check_added(tx, member_id, leader_id, "leader")
+    for agent_id in {each.agent_id for each in seats} - {each.agent_id for each in team.seats}:
         if agent_id:
-            _check_newcomer(tx, member_id, agent_id, "agents")
-    if any(seat.agent_id == leader_id for seat in seats):
+            _check_added(tx, member_id, agent_id, "agents")
+    if any(each.agent_id == leader_id for each in seats):
         raise bad_field("agents", "The leader is in the team already. Remove it here")
     if len(seats) > SEATS:
         raise bad_field("agents", f"A team has at most {SEATS} members")
     return roster_sync.save(tx, replace(team, leader_id=leader_id, seats=tuple(seats)), by=member_id)
 
 
-def _check_newcomer(tx: Tx, member_id: str, agent_id: int, field: str) -> None:
+def _check_added(tx: Tx, member_id: str, agent_id: int, field: str) -> None:
     agent = tx.roster.get(agent_id)
     if not agent or agent.is_team or agent.archived or not access.may_run(tx.roster, tx.get(Member, member_id), agent):
         raise bad_field(field, "Pick only agents that you may run, and that are not archived")

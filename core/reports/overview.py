@@ -1,4 +1,4 @@
-"""Reads one person's overview: what waits for them, their runs, and the agents, teams and runtimes within reach."""
+"""An overview is one person's Home: what waits for them, their runs, spend, agents, teams and runtimes."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,24 +10,28 @@ import sqlalchemy as sa
 from core.domain import access
 from core.domain.records import AgentOrTeam, Approval, Discussion, Issue, Member, Preview, Run, RuntimeRecord, Trigger
 from core.domain.roster import Roster, search
-from core.domain.states import ACTIVE, ApprovalState, PreviewMode, PreviewState, RunState, TriggerState
+from core.domain.states import ACTIVE, ApprovalState, Cause, PreviewMode, PreviewState, RunState, TriggerState
 from core.queueing import approvals, runs
+from core.reports import spend
+from core.reports.spend import Breakdown, BudgetUse
+from core.spend import budgets, totals
+from core.spend.totals import By
 from core.store import Tx, tables
 
 T = TypeVar("T")
-PAGE_SIZES = {"waiting": 5, "runs": 8, "agents": 10, "teams": 5, "runtimes": 5}
+PAGE_SIZES = {"waiting": 5, "runs": 8, "agents": 10, "teams": 5, "runtimes": 5, "budgets": 10, "automations": 4}
 RECENT_RUNS = 200
 
-_runs, _issues = tables.runs.c, tables.issues.c
+_runs, _issues, _requesters = tables.runs.c, tables.issues.c, tables.requesters.c
 _ISSUES = sa.select(tables.issues).where(
     _issues.channel.in_(sa.bindparam("channels")) | (_issues.dm_with == sa.bindparam("member_id"))
 )
 _RUNS = (
     sa.select(tables.runs)
-    .where(_runs.issue_id.in_(sa.bindparam("issues")), _runs.agent_id.in_(sa.bindparam("visible")))
+    .where(_runs.issue_id.in_(sa.bindparam("issues")))
     .where(
         _runs.agent_id.in_(sa.bindparam("managed"))
-        | sa.type_coerce(_runs.requesters, sa.Text).contains(sa.bindparam("quoted_id"))
+        | _runs.id.in_(sa.select(_requesters.run_id).where(_requesters.member_id == sa.bindparam("member_id")))
     )
     .order_by(_runs.id.desc())
 )
@@ -38,7 +42,7 @@ _OPEN_APPROVALS = sa.select(tables.approvals).where(tables.approvals.c.due_at.is
 
 @dataclass(frozen=True)
 class Place:
-    """What the person has searched for and paged to."""
+    """A place is what the person has searched for and paged to."""
 
     query: str = ""
     pages: dict[str, int] = field(default_factory=dict)
@@ -92,10 +96,13 @@ class Overview:
     teams: Page[AgentOrTeam]
     runtimes: Page[RuntimeRecord]
     workload: Counter[tuple[int, RunState]]
+    over_budget: dict[int, Cause | None] = field(default_factory=dict)  # for the agents and leaders on the page
+    spend: Breakdown | None = None  # of this month
+    budgets: Page[BudgetUse] = field(default_factory=lambda: Page("budgets", [], 0, 0))
 
 
 def read(tx: Tx, member_id: str, channels: Sequence[str], place: Place) -> Overview:
-    """Nothing is read from outside `channels` and the person's own direct messages, not even a count."""
+    """Reads the overview. Its runs and requests come only from `channels` and the person's own direct messages."""
     member, roster = tx.get(Member, member_id), tx.roster
     issues = {each.id: each for each in tx.select(Issue, _ISSUES, channels=list(channels), member_id=member_id)}
     visible = {each.id: each for each in access.visible_to(roster, member)}
@@ -116,30 +123,37 @@ def read(tx: Tx, member_id: str, channels: Sequence[str], place: Place) -> Overv
 
     theirs = {
         "issues": list(issues),
-        "visible": list(visible),
         "managed": [id for id, each in visible.items() if access.may_manage(member, each)],
-        "quoted_id": f'"{member_id}"',
+        "member_id": member_id,
     }
-    found = _page("runs", tx.select(Run, _ACTIVE_RUNS, **theirs) + tx.select(Run, _ENDED_RUNS, **theirs), place)
-    work = [Work(run, runs.can_be_retried(run) and runs.may_retry(tx, member, run), where(run)) for run in found.items]
+    found = paged("runs", tx.select(Run, _ACTIVE_RUNS, **theirs) + tx.select(Run, _ENDED_RUNS, **theirs), place)
+    retriable = {run.id for run in found.items if runs.can_be_retried(run) and run.agent_id in visible}
+    work = [Work(run, run.id in retriable and runs.may_retry(tx, member, run), where(run)) for run in found.items]
     listed = sorted(search(visible.values(), place.query), key=lambda each: (each.archived, each.owner != member_id))
-    usable = [each for each in roster.runtimes.values() if member.is_admin or access.may_use(member, each)]
+    usable = [each for each in roster.runtimes.values() if member.is_admin or access.may_use(member, each, roster)]
+    agents = paged("agents", [each for each in listed if not each.is_team], place)
+    teams = paged("teams", [each for each in listed if each.is_team], place)
+    shown = {roster.target(each.id).agent_id for each in (*agents.items, *teams.items)}
     return Overview(
         member=member,
         roster=roster,
         now=tx.now,
         query=place.query,
         default_preview=tx.settings.preview,
-        waiting=_page("waiting", waiting, place),
+        waiting=paged("waiting", waiting, place),
         runs=Page(found.name, work, found.number, found.total),
-        agents=_page("agents", [each for each in listed if not each.is_team], place),
-        teams=_page("teams", [each for each in listed if each.is_team], place),
-        runtimes=_page("runtimes", usable, place),
+        agents=agents,
+        teams=teams,
+        runtimes=paged("runtimes", usable, place),
         workload=Counter((run.agent_id, run.state) for run in tx.all(Run, state=ACTIVE) if run.issue_id in issues),
+        over_budget=budgets.obstacles(tx, [member], shown),
+        spend=spend.breakdown(tx, member, totals.month_start(tx.now), by=[By.AGENT]),
+        budgets=paged("budgets", spend.budget_use(tx, member), place),
     )
 
 
-def _page(name: str, items: Sequence[T], place: Place) -> Page[T]:
+def paged(name: str, items: Sequence[T], place: Place) -> Page[T]:
+    """Returns the page of the named list that the person is on."""
     size = PAGE_SIZES[name]
     number = max(0, min(place.pages.get(name, 0), (len(items) - 1) // size))
     return Page(name, items[number * size :][:size], number, len(items))

@@ -95,7 +95,7 @@ async def test_archiving_stops_its_run_and_restoring_brings_it_back(company, cha
     await bob.press("colleague_archive")
     assert "it is archived" in thread.notices()[-1]
     assert "`@scribe` · archived" in bob.home
-    assert "scribe" not in await ada.open_home()
+    assert "`@scribe`" not in await ada.open_home()
     await bob.press("colleague_restore")
     await channel.ask("@scribe again")
     assert company.running() == ["scribe"]

@@ -123,7 +123,8 @@ async def test_a_refusal_is_shown_in_a_modal(company, channel, bob):
     await company.restart(agents={"coder": {"access": "owner"}})
     await bob.press("run_retry")
     assert "will not start" in bob.modal
-    assert "Coder" not in bob.home
+    assert "`@coder`" not in bob.home
+    assert "run_retry" not in buttons(company.bob.home)
 
 
 async def test_the_preview_mode_is_set_there(company, channel, ada):
