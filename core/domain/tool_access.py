@@ -1,6 +1,7 @@
 """These pure rules say which tools an agent may have, and when its tools keep it from starting."""
 
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from core.domain import access
 from core.domain.records import AgentOrTeam, Member
@@ -32,3 +33,9 @@ def obstacle(roster: Roster, agent: AgentOrTeam) -> Cause | None:
     if not all(may_have(roster, agent, name) for name in agent.tools):
         return Cause.TOOL_DENIED
     return Cause.TOOL_PROBLEM if agent.tools and problem(roster, agent) else None
+
+
+def must_ask(ask: tuple[str, ...], allow: tuple[str, ...], tool: str, *, is_harmless: bool) -> bool:
+    """Whether a call needs an approval. `ask` and `allow` are patterns of tools' names, and `ask` wins."""
+    is_asked, is_allowed = (any(fnmatchcase(tool.lower(), each) for each in patterns) for patterns in (ask, allow))
+    return is_asked or not (is_harmless or is_allowed)

@@ -1,7 +1,8 @@
-"""Keeps, with each runtime, what its workers say about themselves: their version, and which tools do not start."""
+"""The bot keeps what each runtime's workers say about themselves: their version, and which tools do not start."""
 
-from core.domain.records import WorkerLease
-from core.runtimes.protocol import CheckIn
+from core.domain.records import Run, WorkerLease
+from core.execution import old_workers
+from core.runtimes.protocol import FIRST_WIRE_VERSION, CheckIn
 from core.store import Tx
 
 
@@ -17,3 +18,10 @@ def note(tx: Tx, report: CheckIn) -> None:
     if (oldest, problems) != (runtime.wire_version, runtime.tool_problems):
         tx.change(runtime, wire_version=oldest, tool_problems=problems)
         tx.roster_changed()
+        if oldest == FIRST_WIRE_VERSION and runtime.kind == "remote":
+            old_workers.warn_owner(tx, runtime)
+
+
+def is_too_old(tx: Tx, worker_id: str, run: Run) -> bool:
+    """Whether this worker would ignore the tools of the run's agent."""
+    return bool(tx.roster[run.agent_id].tools) and tx.get(WorkerLease, worker_id).wire_version == FIRST_WIRE_VERSION

@@ -7,6 +7,7 @@ know, so a new field needs a default that is true of release 0.1. `core.runtimes
 from dataclasses import dataclass
 from typing import Protocol
 
+from core.domain.code import CodeReport, PublishOrder
 from core.domain.jobs import Attachment, Job, Progress, Usage
 
 FIRST_WIRE_VERSION = 1  # release 0.1, which sends no version
@@ -111,6 +112,7 @@ class CheckIn:
     is_leaving: bool = False  # its last check-in: it gives up its lease
     wire_version: int = FIRST_WIRE_VERSION
     tool_problems: tuple[ToolProblem, ...] = ()
+    code: CodeReport | None = None
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,7 @@ class Orders:
     verdicts: tuple[Verdict, ...] = ()
     tick: str = ""  # for `JobSource.changed`
     wire_version: int = FIRST_WIRE_VERSION  # the bot's
+    publish: tuple[PublishOrder, ...] = ()
 
 
 class JobSourceUnreachable(Exception):

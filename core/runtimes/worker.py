@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from weakref import WeakValueDictionary
 
+from core.runtimes.code_calls import WorksOnCode
 from core.runtimes.held_run import HeldRun, log_fault, once_reachable
 from core.runtimes.protocol import (
     FIRST_WIRE_VERSION,
@@ -18,8 +19,10 @@ from core.runtimes.protocol import (
     JobSourceUnreachable,
     Orders,
     Result,
+    RunFailure,
     Runtime,
 )
+from core.runtimes.toolbox import ToolSource
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +31,9 @@ FAREWELL_SECONDS = 5.0  # how long a stopping worker waits for a job source that
 
 
 class Worker:
-    def __init__(self, desk: JobSource, name: str, runtime: Runtime) -> None:
-        self._source, self._name, self._runtime = desk, name, runtime
+    def __init__(self, desk: JobSource, name: str, runtime: Runtime, tools: ToolSource | None = None) -> None:
+        self._source, self._name, self._runtime, self._tools = desk, name, runtime, tools
+        self._coder = runtime if isinstance(runtime, WorksOnCode) else None
         self._id = secrets.token_hex(8)
         self._runs: dict[HeldRun, asyncio.Task[None]] = {}  # each with the task that hands in its result
         self._conversations: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -124,7 +128,16 @@ class Worker:
             runs = {run.job.run_id: run for run in self._runs if run.worker == worker}
             active = tuple(run.active(heartbeat) for run in runs.values())
             max_runs = 0 if self._draining else self._runtime.max_runs
-            state = CheckIn(worker, self._name, max_runs, active, problem, wire_version=WIRE_VERSION)
+            state = CheckIn(
+                worker,
+                self._name,
+                max_runs,
+                active,
+                problem,
+                wire_version=WIRE_VERSION,
+                tool_problems=self._tools.problems() if self._tools else (),
+                code=self._coder.code_report() if self._coder else None,
+            )
             try:
                 orders = await self._source.check_in(state)
             except JobSourceRefusal:
@@ -161,6 +174,8 @@ class Worker:
         for verdict in orders.verdicts:
             if verdict.run_id in runs:
                 runs[verdict.run_id].decide(verdict.request_id, verdict.allowed)
+        if self._coder:
+            self._coder.publish(orders.publish, self._wake.set)
         for job in orders.start:
             if job.run_id not in runs:
                 takes_calls = orders.wire_version > FIRST_WIRE_VERSION
@@ -189,9 +204,15 @@ class Worker:
             log.info("Run %d starts on %s", run.job.run_id, self._name)
             self._executing.add(run.work)
             try:
-                return await self._runtime.run(run.job, run)
+                return await (self._run_with_tools(run) if run.job.tools else self._runtime.run(run.job, run))
             finally:
                 self._executing.remove(run.work)
+
+    async def _run_with_tools(self, run: HeldRun) -> Answer:
+        if not self._tools:
+            raise RunFailure("The agent lists tools, but its worker was started without any.")
+        async with self._tools.open(run) as run.toolbox:
+            return await self._runtime.run(run.job, run)
 
     async def _hand_in(self, run: HeldRun) -> None:
         reporting = asyncio.create_task(run.report())
