@@ -6,8 +6,9 @@ from typing import Any
 from core.domain.jobs import Usage
 from core.domain.records import Run
 from core.domain.states import RunState
-from core.execution import claims
+from core.execution import claims, conversations
 from core.runtimes.calls import Call, DownloadFile, ReportUsage
+from core.runtimes.conversation_calls import KeepState, ReadOrigin, RecallState
 from core.runtimes.protocol import JobSourceRefusal
 from core.store import Tx
 
@@ -39,6 +40,9 @@ def _find_upload(tx: Tx, run: Run, call: DownloadFile) -> Any:
 # step that waits for the network: see `StoreJobSource.after`.
 HANDLERS: dict[type[Call[Any]], Callable[[Tx, Run, Any], Any]] = {
     DownloadFile: _find_upload,
+    ReadOrigin: conversations.read_origin,
+    RecallState: conversations.recall_state,
+    KeepState: conversations.keep_state,
     ReportUsage: _report_usage,
 }
 AFTER_THE_END = (ReportUsage,)  # the calls that a run may still make once it was stopped or cut off
