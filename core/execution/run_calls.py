@@ -6,8 +6,9 @@ from typing import Any
 from core.domain.jobs import Usage
 from core.domain.records import Run
 from core.domain.states import RunState
-from core.execution import claims, conversations
+from core.execution import changes, claims, conversations
 from core.runtimes.calls import Call, DownloadFile, ReportUsage
+from core.runtimes.code_calls import ReportChange
 from core.runtimes.conversation_calls import KeepState, ReadOrigin, RecallState
 from core.runtimes.protocol import JobSourceRefusal
 from core.store import Tx
@@ -43,6 +44,7 @@ HANDLERS: dict[type[Call[Any]], Callable[[Tx, Run, Any], Any]] = {
     ReadOrigin: conversations.read_origin,
     RecallState: conversations.recall_state,
     KeepState: conversations.keep_state,
+    ReportChange: changes.report,
     ReportUsage: _report_usage,
 }
 AFTER_THE_END = (ReportUsage,)  # the calls that a run may still make once it was stopped or cut off
