@@ -12,6 +12,7 @@ from bot.settings import Settings
 from bot.views.notices import CAUSES
 from core.domain.errors import SetupError
 from core.domain.records import Comment, Issue, Member, Prompt, Run, Trigger
+from core.execution import prompt_store
 from core.queueing import queue
 from core.store import Tx, queries
 
@@ -94,7 +95,7 @@ def _whole(tx: Tx, id: int) -> Entry:
     return _summary(tx, run) | {
         "triggers": [_trigger(tx, each) for each in queue.triggers_of(tx, run)],
         "instructions": prompt.job.instructions if prompt else None,
-        "prompt": prompt.job.prompt() if prompt else None,
+        "prompt": prompt_store.load(tx, id).prompt() if prompt else None,
         "steps": list(run.steps),
         "answers": [each.text for each in tx.all(Comment, run_id=id)],
     }
