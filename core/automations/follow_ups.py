@@ -1,0 +1,189 @@
+"""A follow-up is a schedule for one time, in one thread. A person sets it with `!later`, and an agent with a tool."""
+
+import html
+import re
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from core import issues, outbox
+from core.automations import rules, schedules, typed_times
+from core.domain import limits
+from core.domain.notices import Refusal, bad_field
+from core.domain.records import Automation, Comment, Discussion, Member, OutboxKind, Run, Target, Trigger
+from core.domain.states import AutomationKind, AutomationState, CommentKind, CommentState, Source, TriggerState
+from core.queueing import fuse, queue, unattended
+from core.queueing.unattended import News, Reason
+from core.store import Tx
+
+_COMMAND = re.compile(r".*?!later[*_:]*", re.IGNORECASE | re.DOTALL)
+_ESCAPED_PERSON = re.compile(r"&lt;(@[UW]\w+)&gt;")
+
+
+def set_by_comment(tx: Tx, comment: Comment, author: Member) -> None:
+    """Obeys `!later WHEN TEXT`. Its author is told if that cannot be done."""
+    try:
+        _set(tx, _from_comment(tx, comment, author))
+    except Refusal as refusal:
+        outbox.to_member(tx, refusal.notice, author.id, comment, **refusal.details, text=comment.text)
+
+
+def revise(tx: Tx, comment: Comment) -> None:
+    """Follows an edit of a comment that is, or was, a `!later`. A follow-up whose time has come is not repeated."""
+    earlier = _of_issue(tx, comment.issue_id, comment_id=comment.id)
+    if any(each.state == AutomationState.DONE for each in earlier):
+        return
+    author = tx.get(Member, comment.member_id)
+    _cancel(tx, earlier, by=author.name)
+    if comment.kind == CommentKind.LATER and comment.standing:
+        set_by_comment(tx, comment, author)
+
+
+def set_by_run(tx: Tx, run: Run, when: str, text: str) -> str:
+    """Sets an agent's own follow-up in its newest thread. The result, or a ValueError, is for the agent."""
+    tx.lock(run.issue_id)
+    served = queue.triggers_of(tx, run)
+    if not served:
+        raise ValueError("This run has no request left to follow up")
+    last = served[-1]
+    here = [each for each in served if each.discussion_id == last.discussion_id]
+    acts_for = tuple(dict.fromkeys(member for each in here for member in each.acts_for))
+    zone = rules.zone_of(tx.members(acts_for)[0])
+    due_at, rest = typed_times.single(when, zone, tx.now)
+    if rest:
+        raise ValueError(f"`when` must hold only the time. {typed_times.SINGLE_EXAMPLES}")
+    if len(_of_issue(tx, run.issue_id, run_id=run.id)) >= limits.FOLLOW_UPS_PER_RUN:
+        raise ValueError(f"One run may set {limits.FOLLOW_UPS_PER_RUN} follow-ups")
+    follow_up = Automation(
+        issue_id=run.issue_id,
+        kind=AutomationKind.FOLLOW_UP,
+        owner=acts_for[0],
+        targets=(Target(run.agent_id, next((each.team_id for each in reversed(here) if each.team_id), None)),),
+        created_at=tx.now,
+        due_at=due_at,
+        markup=html.escape(text.strip(), quote=False),
+        text=text.strip(),
+        zone=zone,
+        discussion_id=last.discussion_id,
+        run_id=run.id,
+        acts_for=acts_for,
+        delegated_by=next((each.delegated_by for each in reversed(here) if each.delegated_by), ()),
+    )
+    try:
+        rules.check_request(follow_up.text)
+        _set(tx, follow_up)
+    except Refusal as refusal:
+        raise ValueError(refusal.details["reason"]) from None
+    moment = datetime.fromtimestamp(due_at, ZoneInfo(zone))
+    return (
+        f"You will be started again in this thread on {moment:%A %Y-%m-%d at %H:%M} ({zone}), unless someone cancels."
+    )
+
+
+def fire(tx: Tx, follow_up: Automation) -> None:
+    assert follow_up.due_at
+    agents = [each.agent_id for each in follow_up.targets]
+    if (refused := rules.obstacle(tx, follow_up)) and (follow_up.run_id or refused[1] in rules.LASTING):
+        unattended.announce(tx, follow_up, News.SKIPPED, reason=refused[1], agent=rules.handle_of(tx, refused[0]))
+    elif follow_up.run_id:
+        _wake_agent(tx, follow_up)
+    elif [each.agent_id for each in rules.routed(tx, follow_up)] == agents:
+        schedules.post(tx, follow_up, follow_up.due_at)
+    else:
+        unattended.announce(tx, follow_up, News.SKIPPED, reason=Reason.OTHER_AGENTS)
+    rules.end(tx, follow_up, AutomationState.DONE)
+
+
+def may_cancel(tx: Tx, member: Member, follow_up: Automation) -> bool:
+    """Those who may stop its run may cancel it."""
+    owners = [tx.roster[each.agent_id].owner for each in follow_up.targets]
+    return member.is_admin or member.id in (*follow_up.acts_for, *owners)
+
+
+def cancel_in(tx: Tx, thread: Discussion, member: Member) -> bool:
+    """Cancels the thread's follow-ups that the member may cancel, and returns whether there were any."""
+    waiting = _of_issue(tx, thread.issue_id, discussion_id=thread.id, state=AutomationState.ACTIVE)
+    return _cancel(tx, [each for each in waiting if may_cancel(tx, member, each)], by=member.name)
+
+
+def erase(tx: Tx, issue_id: int, **origin: int) -> None:
+    """Cancels the follow-ups of a deleted `comment_id`, or of a `run_id` that read one: they may quote it."""
+    _cancel(tx, _of_issue(tx, issue_id, **origin))
+
+
+def _from_comment(tx: Tx, comment: Comment, author: Member) -> Automation:
+    assert comment.standing
+    zone, written_at = rules.zone_of(author), max(comment.position, comment.version) / 10**6
+    try:
+        due_at, text = typed_times.single(_COMMAND.sub("", comment.text, count=1), zone, written_at)
+    except ValueError as fault:
+        raise bad_field("when", str(fault)) from None
+    rules.check_request(text)
+    follow_up = Automation(
+        issue_id=comment.issue_id,
+        kind=AutomationKind.FOLLOW_UP,
+        owner=author.id,
+        created_at=tx.now,
+        due_at=due_at,
+        markup=_ESCAPED_PERSON.sub(r"<\1>", html.escape(text, quote=False)),
+        text=text,
+        mentions=comment.mentions,
+        zone=zone,
+        discussion_id=comment.discussion_id,
+        comment_id=comment.id,
+        acts_for=(author.id,),
+    )
+    follow_up = replace(follow_up, targets=rules.routed_in(tx, follow_up, comment.standing))
+    rules.check_startable(tx, follow_up)
+    return follow_up
+
+
+def _set(tx: Tx, follow_up: Automation) -> None:
+    assert follow_up.due_at
+    rules.check_room(tx, follow_up)
+    unattended.announce(tx, tx.add(follow_up), News.MADE, at=str(follow_up.due_at))
+
+
+def _wake_agent(tx: Tx, follow_up: Automation) -> None:
+    """The agent's note to itself becomes its comment. That is not routed, so it starts nobody whom it names."""
+    assert follow_up.discussion_id
+    [target] = follow_up.targets
+    comment = tx.add(
+        Comment(
+            issue_id=follow_up.issue_id,
+            discussion_id=follow_up.discussion_id,
+            ts=None,
+            position=issues.next_position(tx, follow_up.discussion_id),
+            state=CommentState.ROUTED,
+            agent_id=target.agent_id,
+            text=follow_up.text,
+        )
+    )
+    where, details = (comment.issue_id, comment.discussion_id), {"at": str(follow_up.due_at), "zone": follow_up.zone}
+    outbox.post(tx, OutboxKind.FOLLOW_UP, *where, about=comment.id, member_id=follow_up.owner, details=details)
+    tx.change(follow_up, last_at=tx.now, last_comment_id=comment.id)
+    trigger = Trigger(
+        issue_id=comment.issue_id,
+        discussion_id=comment.discussion_id,
+        comment_id=comment.id,
+        position=comment.position,
+        agent_id=target.agent_id,
+        team_id=target.team_id,
+        source=Source.FOLLOW_UP,
+        acts_for=follow_up.acts_for,
+        delegated_by=follow_up.delegated_by,
+        state=TriggerState.PAUSED,
+        automation_id=follow_up.id,
+    )
+    fuse.admit(tx, trigger)
+
+
+def _cancel(tx: Tx, follow_ups: list[Automation], **details: str) -> bool:
+    waiting = [each for each in follow_ups if each.state == AutomationState.ACTIVE]
+    for each in waiting:
+        unattended.announce(tx, rules.end(tx, each, AutomationState.DELETED), News.DELETED, **details)
+    return bool(waiting)
+
+
+def _of_issue(tx: Tx, issue_id: int, **equal: object) -> list[Automation]:
+    return tx.all(Automation, issue_id=issue_id, kind=AutomationKind.FOLLOW_UP, **equal)

@@ -1,0 +1,92 @@
+"""These rules hold for all three kinds of automation: whom one starts, whether it may, and how it ends."""
+
+from core import issues, outbox
+from core.domain import limits, routing, timetables
+from core.domain.mentions import Mentions
+from core.domain.notices import Notice, Refusal, bad_field
+from core.domain.records import Automation, Discussion, Issue, Member, Position, Target, ThreadState
+from core.domain.states import AutomationKind, AutomationState, Cause, CommentKind, Source
+from core.queueing import gate
+from core.store import Tx
+
+LISTED = (AutomationState.ACTIVE, AutomationState.PAUSED)
+# These do not pass by themselves, as a spent budget or a runtime's problem does.
+LASTING = (Cause.NO_ACCESS, Cause.ARCHIVED, Cause.OWNER_GONE, Cause.NO_RUNTIME, Cause.RUNTIME_DENIED, Cause.CLOSED)
+ENDED_KEPT_SECONDS = 30 * outbox.DAY  # its announcement and the hand-offs that it led to still refer to it
+_END_OF_THREAD = Position(2**62)
+
+
+def noun(automation: Automation) -> str:
+    return automation.kind.replace("_", "-")
+
+
+def zone_of(member: Member) -> str:
+    return timetables.find_zone(member.time_zone) or "UTC"
+
+
+def routed(tx: Tx, automation: Automation) -> tuple[Target, ...]:
+    """Returns whom the automation would start at this moment."""
+    if automation.kind == AutomationKind.WATCH:
+        return tuple(tx.roster.target(each.team_id or each.agent_id) for each in automation.targets)
+    thread = tx.get(Discussion, automation.discussion_id) if automation.discussion_id else None
+    state = issues.thread_state(tx, tx.get(Issue, automation.issue_id), thread, _END_OF_THREAD, replies_to(automation))
+    return routed_in(tx, automation, state)
+
+
+def routed_in(tx: Tx, automation: Automation, state: ThreadState) -> tuple[Target, ...]:
+    [owner] = tx.members([automation.owner])
+    decision = routing.route(CommentKind.PLAIN, automation.mentions, owner, state, tx.roster)
+    return tuple(pick.target for pick in decision.picks if pick.source != Source.OFFER)
+
+
+def replies_to(automation: Automation) -> int | None:
+    """A follow-up that names nobody is a reply to the agent that it was set for, whoever has spoken since."""
+    return automation.targets[0].agent_id if automation.discussion_id and automation.targets else None
+
+
+def obstacle(tx: Tx, automation: Automation) -> tuple[Target, Cause] | None:
+    """Returns the first of its targets that the gate refuses, and why."""
+    members = tx.members(automation.acts_for or [automation.owner])
+    causes = ((each, gate.obstacle(tx, members, each, automation.issue_id)) for each in automation.targets)
+    return next(((target, cause) for target, cause in causes if cause), None)
+
+
+def handle_of(tx: Tx, target: Target) -> str:
+    return tx.roster[target.team_id or target.agent_id].handle
+
+
+def check_startable(tx: Tx, automation: Automation) -> None:
+    """Refuses an automation that would start nobody, or that its owner may not run."""
+    if not automation.targets:
+        most = limits.AGENTS_PER_COMMENT
+        raise bad_field("request", f"That would start no agent. Name 1 to {most}, by a handle from `/beckon agents`")
+    if (found := obstacle(tx, automation)) and found[1] in LASTING:
+        raise gate_refusal(tx, *found)
+
+
+def gate_refusal(tx: Tx, target: Target, cause: Cause) -> Refusal:
+    return Refusal(Notice.WILL_NOT_START, field="target", agent=handle_of(tx, target), cause=cause)
+
+
+def check_request(text: str) -> None:
+    if not text:
+        raise bad_field("request", "After the time, say what the agent is to do, such as `@planner sum up`")
+    if len(text) > limits.AUTOMATION_CHARS:
+        raise bad_field("request", f"The request is over {limits.AUTOMATION_CHARS:,} characters. Shorten it")
+
+
+def check_room(tx: Tx, automation: Automation) -> None:
+    """Refuses one more than a person may have. Those from the file do not count."""
+    own = tx.all(Automation, owner=automation.owner, state=LISTED, kind=automation.kind)
+    if sum(not each.name for each in own) >= limits.AUTOMATIONS_PER_PERSON:
+        raise bad_field(
+            "request",
+            f"One person may have {limits.AUTOMATIONS_PER_PERSON} of these, and this {noun(automation)} would be one "
+            "more. Delete one on Beckon's Home tab first",
+        )
+
+
+def end(tx: Tx, automation: Automation, state: AutomationState) -> Automation:
+    """Its text goes at once, and its row when its deadline comes."""
+    blank = {"name": None, "markup": "", "text": "", "mentions": Mentions(), "words": ()}
+    return tx.change(automation, state=state, due_at=tx.now + ENDED_KEPT_SECONDS, **blank)

@@ -1,0 +1,148 @@
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from core.automations import typed_times
+from core.domain import timetables
+from core.domain.timetables import Timetable
+
+BERLIN = "Europe/Berlin"
+
+
+def at(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+def shown(moment, zone=BERLIN):
+    return datetime.fromtimestamp(moment, ZoneInfo(zone)).isoformat(timespec="minutes")[5:]
+
+
+NOW = at("2027-01-15T09:00+01:00")  # a Friday
+
+
+@pytest.mark.parametrize(
+    ("cron", "after", "times"),
+    [
+        ("0 9 * * 1-5", "2027-01-15T08:00+01:00", "01-15T09:00+01:00 01-18T09:00+01:00 01-19T09:00+01:00"),
+        ("0 9 * * 0", "2027-01-15T08:00+01:00", "01-17T09:00+01:00"),
+        ("0 9 * * 7", "2027-01-15T08:00+01:00", "01-17T09:00+01:00"),
+        ("0 9 * * 6-7", "2027-01-15T08:00+01:00", "01-16T09:00+01:00 01-17T09:00+01:00 01-23T09:00+01:00"),
+        ("0 9 * * */3", "2027-01-15T08:00+01:00", "01-16T09:00+01:00 01-17T09:00+01:00 01-20T09:00+01:00"),
+        ("0  9 * JAN Sat-Mon", "2027-01-15T08:00+01:00", "01-16T09:00+01:00 01-17T09:00+01:00 01-18T09:00+01:00"),
+        ("0 9 20 * mon", "2027-01-15T08:00+01:00", "01-18T09:00+01:00 01-20T09:00+01:00 01-25T09:00+01:00"),
+        ("@monthly", "2027-01-15T08:00+01:00", "02-01T00:00+01:00"),
+        ("30 2 * * *", "2027-10-30T12:00+02:00", "10-31T02:30+02:00 11-01T02:30+01:00"),
+        ("30 2 * * *", "2027-10-31T02:10+01:00", "11-01T02:30+01:00"),
+        ("30 2 * * *", "2027-03-27T12:00+01:00", "03-28T03:30+02:00 03-29T02:30+02:00"),
+        ("0,45 2 * * *", "2027-03-27T12:00+01:00", "03-28T03:00+02:00 03-28T03:45+02:00 03-29T02:00+02:00"),
+        ("30 2,3 * * *", "2027-03-27T12:00+01:00", "03-28T03:30+02:00 03-29T02:30+02:00"),
+        ("30 * * * *", "2027-10-31T02:00+02:00", "10-31T02:30+02:00 10-31T02:30+01:00 10-31T03:30+01:00"),
+        ("30 * * * *", "2027-03-28T01:00+01:00", "03-28T01:30+01:00 03-28T03:30+02:00 03-28T04:30+02:00"),
+    ],
+)
+def test_a_crontab_line_means_what_it_means_to_cron(cron, after, times):
+    upcoming = Timetable(timetables.check_cron(cron), zone=BERLIN).upcoming(at(after), len(times.split()))
+    assert " ".join(map(shown, upcoming)) == times
+
+
+@pytest.mark.parametrize("zone", [BERLIN, "America/Santiago", "Australia/Lord_Howe"])
+def test_a_line_for_every_hour_keeps_its_pace_through_both_clock_changes(zone):
+    days = [at("2027-01-01T00:00Z") + day * 86_400 for day in range(365)]
+    changes = [day for day in days if shown(day, zone)[-6:] != shown(day + 86_400, zone)[-6:]]
+    assert len(changes) == 2
+    for day in changes:
+        assert Timetable("*/15 * * * *", zone=zone).upcoming(day, 100) == [day + 900 * n for n in range(1, 101)]
+
+
+@pytest.mark.parametrize("cron", ["", "* * * * * *", "61 * * * *", "0 9 * * 8", "0 9 * * someday", "0 0 30 2 *"])
+def test_a_bad_crontab_line_is_refused(cron):
+    with pytest.raises(ValueError, match=r"five fields|never fires"):
+        timetables.check_cron(cron)
+
+
+@pytest.mark.parametrize("timetable", [Timetable("* * * * *"), Timetable(every_seconds=60, begins_at=NOW)])
+def test_the_last_time_missed_is_found_without_counting_through_years(timetable):
+    assert timetable.last_between(NOW, NOW + 6 * 10**8 + 59) == NOW + 6 * 10**8
+
+
+@pytest.mark.parametrize(
+    ("meaning", "spellings"),
+    [
+        ("weekday at 9:00", "weekday 9|Weekdays 9am|WEEKDAY at 09:00|mon-fri 9 AM|9:00 on weekdays|Monday to Friday 9"),
+        ("Monday at 9:30", "Mon 9.30|mondays, at 9:30am|monday\u00a0 09.30:"),
+        ("Monday, Thursday at 17:00", "mon,thu 5pm|Monday and Thursday 17:00|mon thurs 5 p.m."),
+        ("Sunday, Saturday at 12:00", "weekend noon|sat-sun 12pm"),
+        ("day at 0:00", "day 12am|midnight|daily 0:00|at 0"),
+        ("1 h 30 min", "1h30|1H30M|90m|90 minutes|1.5h|1 hour and 30 min"),
+        ("1 h", "hour|1h|60min"),
+        ("1 min", "minute|1m|60s"),
+        ("14 d", "2 weeks|14d"),
+    ],
+)
+def test_repeating_times_are_read_as_people_type_them(meaning, spellings):
+    for spelling in spellings.split("|"):
+        timetable, rest = typed_times.repeating(f"{spelling} @planner sum up\n3 things", BERLIN)
+        assert (timetable.describe().removesuffix(f" ({BERLIN})"), rest) == (
+            f"every {meaning}",
+            "@planner sum up\n3 things",
+        ), spelling
+
+
+def test_a_typed_zone_takes_the_place_of_the_persons_own():
+    assert typed_times.repeating("day 9 asia/tokyo hi", BERLIN) == (
+        Timetable("0 9 * * 0,1,2,3,4,5,6", zone="Asia/Tokyo"),
+        "hi",
+    )
+    assert typed_times.repeating("day 9 and/or hi", BERLIN)[1] == "and/or hi"
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "9",
+        "monday",
+        "day",
+        "blue moon",
+        "30s",
+        "0m",
+        "90s",
+        "day 25:00",
+        "day 9:75",
+        "day 13pm",
+        "tomorrow 9",
+        "999999999w",
+        "day 9:00 and 17:00",
+        "day 9 EST",
+        "2 days at 9",
+        "2h on weekdays",
+        "day 9 Europe/Atlantis",
+        "day 9:00 UTC+2",
+        "month 9:00",
+        "day 9:5",
+        "-1h",
+    ],
+)
+def test_an_unclear_repeating_time_is_refused_with_examples(typed):
+    with pytest.raises(ValueError, match="Try `weekday 9:00`"):
+        typed_times.repeating(f"{typed} @planner sum up", BERLIN)
+
+
+@pytest.mark.parametrize(
+    ("moment", "spellings"),
+    [
+        ("01-15T10:00+01:00", "1h|in an hour|10:00|10am|at 10|today 10|Fri 10|9:00 UTC"),
+        ("01-16T09:00+01:00", "tomorrow 9:00|Tomorrow at 9|9am tomorrow|9.00|1d|sat 9"),
+        ("01-22T08:30+01:00", "friday 8:30"),
+    ],
+)
+def test_single_times_are_read_as_people_type_them(moment, spellings):
+    for spelling in spellings.split("|"):
+        due_at, rest = typed_times.single(f"{spelling} monitor it", BERLIN, NOW)
+        assert (shown(due_at), rest) == (moment, "monitor it"), spelling
+
+
+@pytest.mark.parametrize("typed", ["5", "soon", "tomorrow", "today 8:00", "weekdays 9", "10s", "400d", ""])
+def test_an_unclear_single_time_is_refused_with_examples(typed):
+    with pytest.raises(ValueError, match="Try `30m`"):
+        typed_times.single(f"{typed} check again", BERLIN, NOW)
