@@ -1,0 +1,190 @@
+"""These views show schedules, follow-ups and watches: their previews, their rows in a list, and their forms."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from bot.markup import escape
+from bot.slack import Json
+from bot.views import forms
+from bot.views.blocks import View, actions, button, clip, context, label, section
+from bot.views.notices import CAUSES
+from core.automations import rules, schedules
+from core.automations.listing import Row
+from core.automations.manage import Action
+from core.config.automations import DEFAULT_PER_HOUR
+from core.domain import limits
+from core.domain.records import Automation
+from core.domain.roster import Roster
+from core.domain.states import AutomationKind, AutomationState
+from core.domain.timetables import DAYS
+from core.queueing.unattended import FAILURES_IN_A_ROW, Reason
+
+QUOTED_CHARS = 300
+REASONS = {str(cause): words for cause, words in CAUSES.items()} | {
+    Reason.BY_PERSON: "someone paused it",
+    Reason.FAILURES: f"it failed {FAILURES_IN_A_ROW} times in a row",
+    Reason.OTHER_AGENTS: "its text would not start the agents that it was made for",
+    Reason.NEW_OWNER: "it has a new owner, who has yet to resume it",
+}
+LABELS = {Action.RUN: "Run now", Action.PAUSE: "Pause", Action.RESUME: "Resume", Action.DELETE: "Delete"}
+ICONS = {
+    AutomationKind.SCHEDULE: ":calendar:",
+    AutomationKind.FOLLOW_UP: ":alarm_clock:",
+    AutomationKind.WATCH: ":bell:",
+}
+HOW_TO_ADD = (
+    "Add one in a channel: `/beckon every weekday 9:00 @handle TEXT`, `!later 1h TEXT`, "
+    "or *Watch this app* in the ⋮ menu of an app's message."
+)
+
+
+def moment(time: float, zone: str) -> str:
+    local = datetime.fromtimestamp(time, ZoneInfo(zone))
+    return f"{local:%a} {local.day} {local:%b %Y}, {local.hour}:{local:%M}"
+
+
+def agents(automation: Automation, roster: Roster) -> str:
+    called = [f"`@{roster[each.team_id or each.agent_id].handle}`" for each in automation.targets]
+    return ", ".join(called) or "the channel's assignee"
+
+
+def does(automation: Automation, roster: Roster) -> str:
+    """Says what a schedule or a watch does, as the end of a sentence that begins with "It"."""
+    if automation.kind == AutomationKind.SCHEDULE:
+        return f"runs {agents(automation, roster)} {schedules.timetable(automation).describe()}"
+    app = f"*{escape(automation.app_name)}*" if automation.app_name else f"the app `{automation.app}`"
+    words = " or ".join(f"“{escape(word)}”" for word in automation.words)
+    which = f"the messages of {app}" + (f" that hold {words}" if words else "")
+    return f"sends {which} to {agents(automation, roster)}, at most {automation.per_hour} an hour"
+
+
+def quoted(text: str, limit: int = QUOTED_CHARS) -> str:
+    """Quotes plain text on one line. It notifies nobody."""
+    return f"\n&gt; {clip(escape(' '.join(text.split())), limit)}" if text else ""
+
+
+def value(id: int, place: str, page: int = 0) -> str:
+    """`place` says what holds the button, and so what is to be drawn again."""
+    return f"automation:{id}:{place}:{page}"
+
+
+def proposal(schedule: Automation, roster: Roster, now: float, *, has_changed: bool = False) -> View:
+    times = [f"• {moment(each, schedule.zone)}" for each in schedules.timetable(schedule).upcoming(now)]
+    opening = f"This schedule {does(schedule, roster)}, for you."
+    warning = ":warning: Who would run has changed, so it has not started. Look it over again."
+    return View(
+        opening,
+        [
+            *([section(warning)] if has_changed else []),
+            section(opening),
+            section(schedule.markup),
+            section("\n".join([f"*The next three times* ({schedule.zone})", *times])),
+        ],
+    )
+
+
+def proposal_message(schedule: Automation, roster: Roster, now: float, *, has_changed: bool = False) -> View:
+    view = proposal(schedule, roster, now, has_changed=has_changed)
+    start = button("Start", "preview_start", value(schedule.id, "preview"), "primary")
+    return View(
+        view.text, [*view.blocks, actions(start, button("Cancel", "preview_cancel", value(schedule.id, "preview")))]
+    )
+
+
+def proposal_form(schedule: Automation, roster: Roster, now: float, *, has_changed: bool = False) -> Json:
+    blocks = proposal(schedule, roster, now, has_changed=has_changed).blocks
+    return forms.modal("schedule_start", "New schedule", blocks, "Start", id=schedule.id)
+
+
+def started(schedule: Automation) -> str:
+    if schedule.state == AutomationState.ACTIVE and schedule.due_at:
+        next_time = f"{moment(schedule.due_at, schedule.zone)} ({schedule.zone})"
+        return f"The schedule has started, and runs next on {next_time}. `/beckon automations` can pause or delete it."
+    return f"This schedule was started, and has since been {schedule.state}."
+
+
+def summary(automation: Automation, roster: Roster, where: str, *, is_hidden: bool) -> str:
+    """Describes it in one line. `where` is the channel as markup, or empty."""
+    kind = f"{ICONS[automation.kind]} *{rules.noun(automation).capitalize()}*"
+    if is_hidden:
+        return f"{kind} of <@{automation.owner}> in a private channel"
+    name = f" `{escape(automation.name)}` from `beckon.toml`" if automation.name else ""
+    is_once = automation.kind == AutomationKind.FOLLOW_UP
+    what = f"runs {agents(automation, roster)} once" if is_once else does(automation, roster)
+    return f"{kind}{name} of <@{automation.owner}>{where and f' in {where}'}: {what}"
+
+
+def row(row: Row, roster: Roster, zone: str, place: str, page: int) -> list[Json]:
+    automation = row.automation
+    where = "" if place != "home" else "your messages" if row.issue.dm_with else f"<#{row.issue.channel}>"
+    if automation.state == AutomationState.PAUSED:
+        upcoming = f"*Paused:* {REASONS[automation.paused_for]}"
+    else:
+        upcoming = "Next: " + (
+            moment(automation.due_at, zone) if automation.due_at else "at the app's next such message"
+        )
+    last = moment(automation.last_at, zone) if automation.last_at else "never"
+    times = [upcoming, f"Last: {last}" + (f" ({row.last_outcome})" if row.last_outcome else "")]
+    text = summary(automation, roster, where, is_hidden=row.is_hidden)
+    text += ("" if row.is_hidden else quoted(automation.text)) + "\n" + " · ".join(times)
+    buttons = [_button(automation, action, value(automation.id, place, page)) for action in row.actions]
+    return [section(text), *([actions(*buttons)] if buttons else [])]
+
+
+def zone_note(zone: str) -> Json:
+    return context(f"Next and last runs are in {zone} time. {HOW_TO_ADD}")
+
+
+def schedule_form(issue_id: int, zone: str) -> Json:
+    repeats = [
+        ("weekday", "Every weekday"),
+        ("day", "Every day"),
+        *((day, f"Every {day}") for day in DAYS[1:] + DAYS[:1]),
+    ]
+    return forms.modal(
+        "schedule_new",
+        "New schedule",
+        [
+            forms.field("days", "Days", forms.choice([forms.option(*each) for each in repeats], "weekday")),
+            forms.field("when", "Time", forms.text("9:00", 50), f"Such as 9:00 or 5pm, in {zone} time."),
+            forms.field("target", "Agent or team", forms.search("Pick an agent or team")),
+            forms.field("request", "Request", forms.text("", limits.AUTOMATION_CHARS - 50, multiline=True)),
+            context("For several days or an interval, type `/beckon every mon,thu 9:00 …` or `/beckon every 2h …`."),
+        ],
+        "Preview",
+        issue=issue_id,
+    )
+
+
+def watch_form(issue_id: int, apps: dict[str, str]) -> Json:
+    """`apps` holds each one's name by its id."""
+    options = [forms.option(id, f"{name[:50]} ({id})") for id, name in apps.items()][: forms.OPTIONS]
+    hint = "With commas between them. A message must hold one, in any case. Leave it empty for every message."
+    return forms.modal(
+        "watch_new",
+        "Watch this app",
+        [
+            forms.field("app", "App", forms.choice(options, options[0]["value"])),
+            forms.field("target", "Agent or team", forms.search("Pick an agent or team")),
+            forms.field("words", "Words", forms.text(""), hint, optional=True),
+            forms.field("per_hour", "Runs per hour, at most", forms.text(str(DEFAULT_PER_HOUR), 6)),
+            context(
+                "Each such message in this channel starts the agent for you, with no preview. It answers below it."
+            ),
+        ],
+        "Watch",
+        issue=issue_id,
+    )
+
+
+def _button(automation: Automation, action: Action, value: str) -> Json:
+    if automation.kind == AutomationKind.FOLLOW_UP:
+        return button("Cancel", "automation_delete", value)
+    plain = button(LABELS[action], f"automation_{action}", value)
+    question = {
+        "title": label(f"Delete this {automation.kind}?"),
+        "text": label("It starts nothing more. What it has posted stays."),
+        "confirm": label("Delete"),
+        "deny": label("Keep"),
+    }
+    return plain | {"style": "danger", "confirm": question} if action == Action.DELETE else plain
