@@ -1,4 +1,4 @@
-"""Finds who a text names. It is given prose alone: code, quotes and links are already left out."""
+"""Finds whom a text names. It is given prose alone: code, quotes and links are already left out."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,10 +14,11 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}"
 _WORD = rf"[{CHARACTERS}]++"
 _INSIDE_A_WORD = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
 # An address or a path is passed over whole. A slash may stand between two mentions, but not before a package's name.
+# Punctuation between a word and an @ makes an e-mail address only if a domain follows: "thanks.@reviewer" is a mention.
 # A package is matched too, and then dropped: failing on it would start the search over at each of its slashes.
 _TYPED = regex.compile(
-    rf"(?:://|\bwww\.)\S++|(?<!{_INSIDE_A_WORD}[_.+\-/]?|[@\\])"
-    rf"@(?<word>{_WORD})(?:/@(?<word>{_WORD}))*+(?<package>/\w|@)?",
+    rf"(?:://|\bwww\.)\S++|(?<!{_INSIDE_A_WORD}/?|[@\\])(?!(?<={_INSIDE_A_WORD}[_.+\-])@{_WORD}\.\w)"
+    rf"@(?<word>{_WORD})(?:/@(?<word>{_WORD}))*+(?<package>/\w|(?<![_\-])@)?",
     regex.V1,
 )
 _FIRST_WORD = regex.compile(rf"[\s,:*_~]*+({_WORD})(?!/\w|@)")
@@ -30,7 +31,7 @@ _WORD_CHARS = 100  # far more than a handle has, and folding a pile of accents t
 
 @dataclass(frozen=True)
 class Ref:
-    """A mention that the chat platform has already picked out."""
+    """This is a mention that the chat platform has already picked out."""
 
     kind: Literal["person", "group", "app", "broadcast"]
     id: str = ""
@@ -38,7 +39,7 @@ class Ref:
 
 @dataclass(frozen=True)
 class Name:
-    """Something that may be an agent or a team: a typed @word, a user group's id, or the word after the app."""
+    """This may name an agent or a team: a typed @word, a user group's id, or the word after the app."""
 
     form: Literal["typed", "group", "after_app"]
     text: str
@@ -77,11 +78,19 @@ def read(prose: Iterable[str | Ref]) -> Mentions:
 
 
 def spellings(word: str) -> Iterator[str]:
-    """The handles that a word may stand for, best first: `_@reviewer_` is styled, and `@reviewer看` runs on."""
+    """Yields the handles that a word may stand for, best first.
+
+    `_@reviewer_` is styled, `@reviewer--can you` has a typed dash, and `@reviewer看` runs on into the next word.
+    """
     yield word
     yield word.rstrip("_-")
-    if spaced := _SPACED_PART.match(word):
+    yield (before_dash := word.partition("--")[0].rstrip("_-"))
+    if spaced := _SPACED_PART.match(before_dash):
         yield spaced[0]
+
+
+def shortest_spelling(word: str) -> str:
+    return min(spellings(word), key=len)
 
 
 def _typed_words(text: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Who a member's comment triggers. Pure: previews, runs and explanations all come from `route`."""
+"""These pure rules say whom a member's comment triggers. Previews and runs both come from `route`."""
 
 import difflib
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from core.domain import access, limits
-from core.domain.mentions import Mentions
+from core.domain.mentions import Mentions, shortest_spelling
 from core.domain.records import Member, Target, ThreadState
 from core.domain.roster import Roster
 from core.domain.states import CommentKind, Rule, Source
@@ -50,7 +50,7 @@ def route(kind: CommentKind, mentions: Mentions, author: Member, standing: Threa
 
 
 def named(mentions: Mentions, roster: Roster) -> list[Pick]:
-    """One pick per agent, in the order of the text. An agent that is also named through its team leads it."""
+    """Returns one pick per agent, in the order of the text. One that is also named through its team leads it."""
     picks: dict[int, Pick] = {}
     for colleague in filter(None, map(roster.resolve, mentions.names)):
         target = roster.target(colleague.id)
@@ -65,15 +65,18 @@ def _first_that_fits(mentions: Mentions, standing: ThreadState, roster: Roster) 
         leading = {Target(each.agent_id): each for each in standing.leaders}
         return Rule.NAMED, [replace(pick, target=leading.get(pick.target, pick.target)) for pick in picks]
     in_thread, assignee = _in_thread(standing), _assignee(standing, roster)
-    if mentions.app:
+    if mentions.app and not standing.is_direct:
         pick = in_thread or assignee
         return Rule.APP_MENTION, [Pick(pick.target, pick.source, named=True)] if pick else []
-    if mentions.broadcast or mentions.people or any(name.form == "group" for name in mentions.names):
+    is_for_people = mentions.broadcast or mentions.people or any(name.form == "group" for name in mentions.names)
+    if is_for_people and not standing.is_direct:  # nobody else reads a DM
         return Rule.FOR_PEOPLE, []
     if in_thread:
         return Rule.REPLY if in_thread.source == Source.REPLY else Rule.DISCUSSION, [in_thread]
-    if not standing.top_level:
-        return Rule.MUTED if standing.muted else Rule.OTHER_REPLY, []
+    if standing.muted and not mentions.app:
+        return Rule.MUTED, []
+    if not (standing.top_level or standing.is_direct):
+        return Rule.OTHER_REPLY, []
     return (Rule.ASSIGNEE, [assignee]) if assignee else (Rule.NO_ASSIGNEE, [])
 
 
@@ -90,7 +93,9 @@ def _assignee(standing: ThreadState, roster: Roster) -> Pick | None:
 
 
 def _near_misses(mentions: Mentions, author: Member, roster: Roster) -> Iterator[Target]:
-    unknown = [name.text for name in mentions.names if name.form == "typed" and not roster.resolve(name)]
+    unknown = [
+        shortest_spelling(name.text) for name in mentions.names if name.form != "group" and not roster.resolve(name)
+    ]
     within_reach = {each.folded: each.id for each in access.callable_by(roster, author)} if unknown else {}
     for word in unknown[: limits.AGENTS_PER_COMMENT]:
         for handle in difflib.get_close_matches(word, within_reach, n=1, cutoff=NEAR_MISS):
