@@ -7,7 +7,7 @@ from core.store import Tx, queries
 
 
 def of_channel(tx: Tx, channel: str, since: float | None = None) -> Issue:
-    """The channel's issue, locked. A channel that is seen for the first time gets one."""
+    """Returns the channel's issue, locked. A channel that is seen for the first time gets one."""
     issue = tx.find(Issue, channel=channel) or tx.add(Issue(channel=channel, since=since or tx.now))
     return tx.get(Issue, issue.id) if tx.lock(issue.id) else issue
 
@@ -26,8 +26,13 @@ def discussion(tx: Tx, issue: Issue, ts: str, *, is_whole: bool = False) -> Disc
     return tx.change(found, is_known=True) if is_whole and not found.is_known else found
 
 
+def open_thread(tx: Tx, channel: str, ts: str) -> Discussion:
+    """Returns the discussion of a thread in a channel that the app is in."""
+    return discussion(tx, open_in(tx, channel), ts)
+
+
 def comment_at(tx: Tx, discussion: Discussion, ts: str) -> Comment | None:
-    """The comment that this message is, or is a part of."""
+    """Returns the comment that this message is, or is a part of."""
     if comment := tx.find(Comment, issue_id=discussion.issue_id, ts=ts):
         return comment
     if ts == discussion.ts:
@@ -37,7 +42,7 @@ def comment_at(tx: Tx, discussion: Discussion, ts: str) -> Comment | None:
 
 
 def next_position(tx: Tx, discussion_id: int) -> Position:
-    """Just after all that the discussion holds. Our own clock may differ from the one that dates the messages."""
+    """Returns the position just after all that the discussion holds. Our clock may differ from Slack's."""
     [last] = tx.column(queries.LAST_POSITION, discussion_id=discussion_id)
     return Position((last or 0) + 1)
 
@@ -59,9 +64,9 @@ def preview_mode(tx: Tx, issue: Issue, discussion: Discussion, member: Member) -
 def thread_state(
     tx: Tx, issue: Issue, thread: Discussion | None, position: Position, replied_to: int | None = None
 ) -> ThreadState:
-    """What a comment at this position finds: in a thread or, without one, at the top level."""
+    """Returns what a comment at this position finds: in a thread or, without one, at the top level."""
     if not thread:
-        return ThreadState(top_level=True, assignee_id=issue.assignee_id)
+        return ThreadState(top_level=True, assignee_id=issue.assignee_id, is_direct=bool(issue.dm_with))
     before = {"discussion_id": thread.id, "position": position}
     previous = next(iter(tx.select(Comment, queries.COMMENT_BEFORE, **before)), None)
     heard = [previous] if previous and previous.agent_id else tx.select(Comment, queries.ANSWER_BEFORE, **before)
@@ -83,4 +88,5 @@ def thread_state(
         last_active=target(last.agent_id if last else None),
         leaders=tuple(each for each in map(target, leaders) if each and each.team_id),
         has_fallback=fallback_seconds(tx, issue) > 0,
+        is_direct=bool(issue.dm_with),
     )

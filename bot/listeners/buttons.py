@@ -1,23 +1,22 @@
-"""Buttons. A value names a record and the state to set; whether the person may do that is decided here, each time."""
+"""Each button has a row in `BUTTONS`. Whether the person may do what it asks is decided by its use case, each time."""
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncRespond
 
 from bot import presenters
-from bot.listeners import TRY_AGAIN, Services
-from bot.slack import Identity, Json
+from bot.listeners import TRY_AGAIN, Services, clicks, preview_buttons
+from bot.listeners.clicks import REMOVED as REMOVED
+from bot.listeners.clicks import Click as Click
+from bot.slack import Json
 from bot.views import commands, notices
-from bot.views import runs as run_views
 from bot.views.blocks import View, simple
-from core.admin import issue_settings
-from core.domain.notices import Notice, Refusal
-from core.domain.records import Approval, Draft, Issue, Member, Preview
-from core.domain.states import ApprovalState, Merge
+from core.domain.notices import Refusal
+from core.domain.records import Approval
+from core.domain.states import ApprovalState
 from core.inbound import drafts
-from core.queueing import approvals, handoffs, previews, runs
+from core.queueing import approvals, handoffs, runs
 from core.store import Tx
 
 VERDICTS = {
@@ -25,20 +24,6 @@ VERDICTS = {
     "tool_allow_run": ApprovalState.ALLOWED_FOR_RUN,
     "tool_deny": ApprovalState.DENIED,
 }
-REMOVED = View("")
-_VALUE = re.compile(r"(?:(preview|draft):)?(\d{1,18})(?::(0|1|issue|discussion))?(?::(\d{1,18}))?")
-
-
-@dataclass(frozen=True)
-class Click:
-    action: str
-    member_id: str
-    id: int
-    is_draft: bool
-    state: str
-    agent_id: int | None
-    is_private: bool  # on an ephemeral, which only its reply can change
-    me: Identity
 
 
 def register(app: AsyncApp, services: Services) -> None:
@@ -46,86 +31,39 @@ def register(app: AsyncApp, services: Services) -> None:
     async def press(ack: AsyncAck, body: Json, respond: AsyncRespond) -> None:
         view, refused = await apply(services, body)
         await ack()
-        if view == REMOVED:
-            await respond(delete_original=True)
-        elif view:
-            await respond(**vars(view), replace_original=not refused, response_type="ephemeral" if refused else None)
+        if view:
+            await (clicks.tell if refused else clicks.redraw)(services.slack, body, respond, view)
 
 
 async def apply(services: Services, body: Json) -> tuple[View | None, bool]:
     """Returns what is to replace the message or, with True, the refusal that is to be shown beside it."""
-    action = body["actions"][0]
     try:
-        if not (value := _VALUE.fullmatch(action.get("value", ""))):
-            raise Refusal(Notice.GONE)
-        click = Click(
-            action=action["action_id"].partition(":")[0],
-            member_id=body["user"]["id"],
-            id=int(value[2]),
-            is_draft=value[1] == "draft",
-            state=value[3] or "",
-            agent_id=int(value[4]) if value[4] else None,
-            is_private=bool(body.get("container", {}).get("is_ephemeral")),
-            me=services.me,
-        )
+        click = clicks.read(body, services.me)
         await services.ensure_known(click.member_id)
-        return await services.store.run(BUTTONS[click.action], click), False
+        is_in_row = click.action in IN_PREVIEWS and click.kind in ("preview", "comment")
+        handler = IN_PREVIEWS[click.action] if is_in_row else BUTTONS[click.action]
+        return await services.store.run(handler, click), False
     except Refusal as refusal:
         return notices.notice(refusal.notice, refusal.details), True
     except TRY_AGAIN:
         return commands.busy(""), True
 
 
-def _sheet(tx: Tx, click: Click) -> View:
-    if click.is_draft:
-        return presenters.draft(tx, tx.get(Draft, click.id))
-    return presenters.preview(tx, click.me, tx.get(Preview, click.id))
-
-
-def _toggle(tx: Tx, click: Click) -> View:
-    (drafts.tick if click.is_draft else previews.tick)(
-        tx, click.member_id, click.id, click.agent_id, click.state == "1"
-    )
-    return _sheet(tx, click)
-
-
-def _start(tx: Tx, click: Click) -> View:
-    (drafts.send if click.is_draft else previews.start)(tx, click.member_id, click.id)
-    return _sheet(tx, click)
-
-
-def _cancel(tx: Tx, click: Click) -> View:
-    if not click.is_draft:
-        previews.cancel(tx, click.member_id, click.id)
-    elif not tx.find(Draft, id=click.id) or drafts.discard(tx, click.member_id, click.id):
-        return REMOVED
-    return _sheet(tx, click)
-
-
-def _asking(tx: Tx, click: Click) -> View:
-    previews.set_asking(tx, click.member_id, click.id, asks=click.state == "1")
-    return _sheet(tx, click)
-
-
-def _merge(tx: Tx, click: Click) -> View:
-    issue = tx.get(Issue, previews.own(tx, click.member_id, click.id).issue_id)
-    merge = Merge.DISCUSSION if click.state == Merge.DISCUSSION else Merge.ISSUE
-    issue_settings.set_merge(tx, click.member_id, issue.channel, merge)
-    return _sheet(tx, click)
-
-
 def _stop(tx: Tx, click: Click) -> View | None:
-    run = runs.stop(tx, click.member_id, click.id)
+    run = runs.stop(tx, click.member_id, click.id, click.agent_id)
     return simple(commands.run_summary(run, tx.roster[run.agent_id], tx.now)) if click.is_private else None
 
 
 def _retry(tx: Tx, click: Click) -> None:
-    runs.retry(tx, click.member_id, click.id)
+    runs.retry(tx, click.member_id, click.id, click.agent_id)
 
 
-def _continue(tx: Tx, click: Click) -> View:
-    trigger = handoffs.resume(tx, click.member_id, click.id)
-    return simple(run_views.continued(tx.roster[trigger.agent_id], tx.get(Member, click.member_id).name))
+def _interrupt(tx: Tx, click: Click) -> None:
+    runs.interrupt(tx, click.member_id, click.id)
+
+
+def _continue(tx: Tx, click: Click) -> None:
+    handoffs.resume(tx, click.member_id, click.id)
 
 
 def _decide(tx: Tx, click: Click) -> View:
@@ -137,17 +75,24 @@ def _delete(tx: Tx, click: Click) -> None:
     drafts.retract(tx, click.member_id, click.id)
 
 
+# A handler returns the view that replaces the clicked message, or None to leave it. It refuses by raising `Refusal`.
 BUTTONS: dict[str, Callable[[Tx, Click], View | None]] = {
-    "preview_toggle": _toggle,
-    "preview_toggle_fallback": _toggle,
-    "preview_start": _start,
-    "preview_cancel": _cancel,
-    "preview_asking": _asking,
-    "preview_merge": _merge,
+    "preview_toggle": preview_buttons.toggle,
+    "preview_toggle_fallback": preview_buttons.toggle,
+    "preview_start": preview_buttons.start,
+    "preview_cancel": preview_buttons.cancel,
+    "preview_asking": preview_buttons.set_asking,
+    "preview_auto": preview_buttons.switch_to_auto,
+    "preview_mute": preview_buttons.mute,
+    "preview_merge": preview_buttons.set_merge,
+    "channel_merge": preview_buttons.set_merge,
     "run_stop": _stop,
     "run_retry": _retry,
+    "run_interrupt": _interrupt,
     "chain_continue": _continue,
     "comment_delete": _delete,
     **dict.fromkeys(VERDICTS, _decide),
 }
+# In a row of a preview or an explanation, these buttons name that record instead of a run.
+IN_PREVIEWS = {"run_stop": preview_buttons.stop, "run_interrupt": preview_buttons.interrupt}
 ACTIONS = re.compile(rf"^(?:{'|'.join(BUTTONS)})(?::|$)")

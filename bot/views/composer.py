@@ -1,4 +1,4 @@
-"""The modals in which a reply or a note is written."""
+"""Draws the modals in which a reply or a note is written."""
 
 from bot.slack import Json
 from bot.views import forms, lines
@@ -11,13 +11,16 @@ from core.reports.trigger_rows import TriggerRow
 RUN = forms.option("run", "Run")
 
 
-def reply(about: Json, rule: Rule, rows: list[TriggerRow]) -> Json:
-    """The inputs never change, so an update keeps what is in them."""
+def reply(about: Json, rule: Rule, rows: list[TriggerRow], *, can_pick: bool = True) -> Json:
+    """Returns the modal for a reply. Its inputs never change, so an update keeps what is in them."""
     typing = {"dispatch_action_config": {"trigger_actions_on": ["on_character_entered"]}}
     picker = forms.search_many("Pick agents or teams", [])
+    mention = forms.field(
+        "mentions", "Mention", picker, "Their handles go before your reply.", optional=True, live=True
+    )
     blocks = [
         forms.field("comment", "Your reply", _editor("Write a reply. Mention agents by @handle") | typing, live=True),
-        forms.field("mentions", "Mention", picker, "Their handles go before your reply.", optional=True, live=True),
+        mention if can_pick else context("No agent is shared with you yet. Ask an agent's owner to share it."),
         {"type": "divider"},
         section(f"*Who runs* if you send this?\n{'' if rows else 'Nobody. '}{RULES[rule]}"),
         *(lines.row(row, _toggle(row), is_open=True) | {"block_id": row_id(row.trigger)} for row in rows),
@@ -34,13 +37,22 @@ def note(about: Json) -> Json:
 
 
 def row_id(trigger: Trigger) -> str:
-    """Slack keeps a checkbox as it was while its block id lasts. So an offer that becomes a mention gets another."""
+    """Returns a row's block id. Slack keeps a checkbox while that lasts, so an offer and a mention differ."""
     kind = {Source.OFFER: "offer", Source.FALLBACK: "fallback"}.get(trigger.source, "agent")
     return f"{'blocked' if trigger.cause else kind}:{trigger.agent_id}"
 
 
+def is_row(block_id: str) -> bool:
+    return is_kept(block_id) or block_id.startswith(("offer:", "blocked:"))
+
+
+def is_kept(block_id: str) -> bool:
+    """Whether this row's untick is remembered when the row leaves. An offer begins unticked anyway."""
+    return block_id.startswith(("agent:", "fallback:"))
+
+
 def _toggle(row: TriggerRow) -> Json | None:
-    """Unlike a button's, a checkbox's state is part of the submission, whether or not an update came in between."""
+    """Returns a checkbox, whose state is part of the submission whether or not an update came in between."""
     ticked = {"initial_options": [RUN]} if row.trigger.state == TriggerState.HELD else {}
     action_id = "reply_toggle_fallback" if row.watches else f"reply_toggle:{row.agent.handle}"
     return None if row.trigger.cause else {"type": "checkboxes", "action_id": action_id, "options": [RUN], **ticked}

@@ -1,9 +1,13 @@
-"""One agent's row in a preview or an explanation: why it is there, and what will happen or has happened."""
+"""Words one agent's row in a preview or an explanation: why it is there, and what will happen or has happened."""
+
+from collections.abc import Iterator
 
 from bot.markup import escape
 from bot.slack import Json
-from bot.views.blocks import button, count, duration, handle, section, title
+from bot.views.blocks import actions, button, count, duration, handle, section, title
 from bot.views.notices import CAUSES
+from core.domain.records import AgentOrTeam
+from core.domain.refusals import OWNERS_CAN_FIX
 from core.domain.states import ACTIVE, Cause, RunState, Source, TriggerState
 from core.reports.trigger_rows import Outlook, TriggerRow
 
@@ -16,6 +20,8 @@ SOURCES = {
     Source.FALLBACK: "Fallback",
     Source.OFFER: "Suggested",
     Source.REPORT: "Woken because delegated work ended",
+    Source.WATCH: "Watches this app",
+    Source.FOLLOW_UP: "Its own follow-up",
 }
 OUTLOOKS = {
     Outlook.STARTS: "starts now",
@@ -23,7 +29,8 @@ OUTLOOKS = {
     Outlook.FOLLOWS: "follows its current run",
     Outlook.OFFLINE: "waits for its runtime, which is offline",
 }
-# An ephemeral stays as it was sent, so a run is told of in the past tense.
+# An ephemeral stays as it was sent. So a countdown does not say "now", and a run is told of in the past tense.
+COUNTING_DOWN = OUTLOOKS | {Outlook.STARTS: "starts when the countdown ends"}
 QUEUED = {
     Outlook.STARTS: "started",
     Outlook.JOINS: "joined its waiting run",
@@ -38,24 +45,54 @@ RUNS = {
 }
 
 
-def row(line: TriggerRow, accessory: Json | None = None, *, is_open: bool = False, is_author: bool = True) -> Json:
-    """With `is_open`, its toggle can still be changed."""
-    trigger = line.trigger
-    refused = line.team and trigger.cause == Cause.NO_ACCESS  # not even its leader's name is given away
-    who = line.team if line.team and refused else line.agent
-    source = SOURCES[trigger.source]
-    if line.team and trigger.source == Source.LEADER:
-        source = SOURCES[Source.MENTION] if refused else f"{source} of {handle(line.team)}"
-    elif line.team and not refused:
-        source += f", leading {handle(line.team)}"
-    text = f"{title(who)}  {handle(who)}\n{source} · {_fate(line, is_open, is_author)}"
-    if line.out_of_reach and is_author:
-        text += f"\n_You may not run {', '.join(map(handle, line.out_of_reach))} in this team._"
-    return section(text, accessory)
+def row(
+    line: TriggerRow,
+    accessory: Json | None = None,
+    *,
+    is_open: bool = False,
+    is_author: bool = True,
+    counts_down: bool = False,
+) -> Json:
+    """Returns the row's block. With `is_open`, its toggle can still be changed."""
+    if is_open and line.trigger.state == TriggerState.HELD and not line.watches:
+        fate = (COUNTING_DOWN if counts_down else OUTLOOKS)[line.outlook]
+    else:
+        fate = _fate(line, is_open, is_author)
+    notes = [f"_{note}_" for note in _notes(line)] if is_author else []
+    heading = f"{title(line.shown)}  {handle(line.shown)}"
+    return section("\n".join([heading, f"{_source(line)} · {fate}", *notes]), accessory)
 
 
-def stop_button(line: TriggerRow) -> Json | None:
-    return button("Stop", "run_stop", line.run.id, "danger") if line.run and line.run.state in ACTIVE else None
+def stop_button(line: TriggerRow, record: str = "") -> Json | None:
+    """Returns Stop for a row whose run is under way. With a record, it stops only what that record asked for."""
+    if not line.run or line.run.state not in ACTIVE:
+        return None
+    return button("Stop", "run_stop", f"{record}:stop:{line.agent.id}" if record else line.run.id, "danger")
+
+
+def interrupt_offer(line: TriggerRow, record: str) -> list[Json]:
+    """Returns the block that follows a row whose comment waits, or would wait, behind a run that may be stopped."""
+    if not line.interruptible:
+        return []
+    return [
+        actions(button("Interrupt with this", "run_interrupt", f"{record}:{line.interruptible.id}:{line.agent.id}"))
+    ]
+
+
+def ask(member_id: str | None) -> str:
+    return f"Ask <@{member_id}>." if member_id else "Ask a workspace admin."
+
+
+def _source(line: TriggerRow) -> str:
+    source, called = line.trigger.source, line.team or line.agent
+    words = SOURCES[source]
+    if source == Source.ASSIGNEE and called != line.assignee:
+        words += " at the time"
+    if line.team and line.shown is line.team:
+        return SOURCES[Source.MENTION] if source == Source.LEADER else words
+    if line.team:
+        return f"{words} of {handle(line.team)}" if source == Source.LEADER else f"{words}, leading {handle(line.team)}"
+    return words
 
 
 def _fate(line: TriggerRow, is_open: bool, is_author: bool) -> str:
@@ -63,22 +100,21 @@ def _fate(line: TriggerRow, is_open: bool, is_author: bool) -> str:
     cause = CAUSES[trigger.cause] if trigger.cause else ""
     match trigger.state:
         case TriggerState.BLOCKED:
-            cause = "you may not run it" if trigger.cause == Cause.NO_ACCESS and is_author else cause
-            return f":no_entry_sign: will not start{cause and ': '}{cause}" + (
-                f". {escape(line.problem)}" if line.problem else ""
-            )
-        case TriggerState.HELD if line.watches and line.is_moot:
-            return f"does not apply while {handle(line.watches)} is unticked"
+            return f":no_entry_sign: {_refusal(line, is_author)}"
         case TriggerState.HELD | TriggerState.SCHEDULED if line.watches:
-            return f"the assignee steps in if {handle(line.watches)} is silent for {duration(line.fallback_seconds)}"
+            return _fallback(line, line.watches)
         case TriggerState.HELD:
-            return OUTLOOKS[line.outlook] if is_open else "waits in its author's preview"
+            return "waits in its author's preview"
+        case TriggerState.SCHEDULED:
+            return "waits for the rest of the delegated work"
         case TriggerState.UNTICKED if trigger.is_offer:
             return "tick it if you meant this one" if is_open else "was not ticked, so did not run"
         case TriggerState.UNTICKED:
             return "unticked: will not run" if is_open else "unticked: did not run"
         case TriggerState.PAUSED:
             return f"waits for Continue: {cause}"
+        case TriggerState.WITHDRAWN if trigger.cause == Cause.CANCELLED:
+            return "cancelled" if is_author else "cancelled by its author"
         case TriggerState.WITHDRAWN:
             return f"cancelled: {cause}"
         case TriggerState.EXPIRED:
@@ -86,4 +122,44 @@ def _fate(line: TriggerRow, is_open: bool, is_author: bool) -> str:
     assert line.run
     doing = RUNS.get(line.run.state) or QUEUED[line.outlook]
     merged = f", merged with {count(line.merged, 'other comment')}" if line.merged else ""
-    return f"{doing} (run {line.run.id}{merged})"
+    edited = ", and the comment no longer asks it" if trigger.is_edited_out else ""
+    return f"{doing} (run {line.run.id}{merged}){edited}"
+
+
+def _fallback(line: TriggerRow, watched: AgentOrTeam) -> str:
+    if line.is_moot:
+        return f"does not apply while {handle(watched)} is unticked"
+    if (line.team or line.agent) != line.assignee:
+        return "does not apply while no other agent is the assignee"
+    return f"the assignee steps in if {handle(watched)} is silent for {duration(line.fallback_seconds)}"
+
+
+def _refusal(line: TriggerRow, is_author: bool) -> str:
+    cause = line.trigger.cause
+    if not cause:
+        return "did not start" if line.was_blocked else "will not start"
+    reason = "you may not run it" if cause == Cause.NO_ACCESS and is_author else CAUSES[cause]
+    if line.was_blocked:
+        return f"did not start. The reason then, which no longer holds: {reason}"
+    if cause == Cause.ARCHIVED and line.team and not line.team.archived:
+        reason = "its leader is archived"
+    return f"will not start: {reason}" + (f". {escape(line.problem)}" if line.problem else "")
+
+
+def _notes(line: TriggerRow) -> Iterator[str]:
+    """Yields what the comment's author is told below the row."""
+    cause = line.trigger.cause
+    if line.trigger.state == TriggerState.BLOCKED and cause in OWNERS_CAN_FIX and not line.was_blocked:
+        if cause == Cause.NO_ACCESS:
+            yield f"{_access(line.agent)} {ask(line.whom_to_ask)}"
+        elif line.whom_to_ask not in line.trigger.acts_for:
+            yield ask(line.whom_to_ask)
+    unnamed = [count(line.hidden, "other agent" if line.out_of_reach else "agent")] if line.hidden else []
+    if refused := [*map(handle, line.out_of_reach), *unnamed]:
+        yield f"You may not run {', '.join(refused)} in this team."
+
+
+def _access(agent: AgentOrTeam) -> str:
+    if agent.access == "workspace":
+        return "It is shared with full members, which leaves out guests and people of other organisations."
+    return "Only its owner may run it." if agent.access == "owner" else "It is shared with certain people only."

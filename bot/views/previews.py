@@ -1,20 +1,38 @@
-"""The preview: of a comment that is posted, and of one that is not yet.
+"""Draws the preview of a comment that is posted or not yet posted, and the explanation of one that is decided.
 
 An ephemeral cannot be changed until it is clicked, so its wording has to stay true after the countdown.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.markup import escape
 from bot.slack import Json
-from bot.views import lines
-from bot.views.blocks import View, actions, button, clip, context, duration, link, section, simple
+from bot.views import button_values, lines
+from bot.views.blocks import View, actions, button, clip, context, count, duration, handle, link, section, simple
 from core.domain import limits
-from core.domain.records import Draft, Preview
-from core.domain.states import Merge, PreviewMode, PreviewState, Rule, TriggerState
+from core.domain.copies import Copy, Outdated
+from core.domain.records import AgentOrTeam, Draft, Preview
+from core.domain.states import Merge, PreviewMode, PreviewState, Rule, Shortcut, TriggerState
 from core.reports.trigger_rows import TriggerRow
 
+COMMENTS_LISTED = 10
+EXCERPT_CHARS = 80
+QUOTED_CHARS = 1500
+QUOTED_LINES = 20
+_REMARK = "remark:"
 CLOSED = {
     PreviewState.STARTED: "*Who runs* for {comment}",
     PreviewState.CANCELLED: "*Cancelled.* This preview starts nothing for {comment}.",
     PreviewState.EXPIRED: "*Expired.* This preview starts nothing for {comment}.",
+}
+OUTDATED = {
+    Outdated.MORE_COMMENTS: "More of your comments joined this preview since that copy was drawn",
+    Outdated.OTHER_TICKS: "The ticks were changed since that copy was drawn",
+    Outdated.OTHER_ASSIGNEE: "The assignee was changed since that copy was drawn",
+    Outdated.COUNTED_DOWN: "The countdown had already ended",
+    Outdated.CLOSED: "This preview was already closed",
+    Outdated.NOT_BEHIND: "The comment does not wait behind that run any more",
 }
 RULES = {
     Rule.NOTE: "It is a note or a command, so it wakes nobody and agents do not read it.",
@@ -25,51 +43,70 @@ RULES = {
     Rule.DISCUSSION: "It goes to the agent that was last active in the thread.",
     Rule.MUTED: "The thread is muted, so no agent is asked.",
     Rule.OTHER_REPLY: "No agent takes part in the thread, and replies do not go to the assignee.",
-    Rule.ASSIGNEE: "It is top-level and names nobody, so it goes to the assignee.",
+    Rule.ASSIGNEE: "It names no agent, so it goes to the assignee.",
     Rule.NO_ASSIGNEE: "It names no agent, and no agent is assigned to this channel.",
     Rule.TOO_MANY: f"It names more than {limits.AGENTS_PER_COMMENT} agents, so none starts.",
     Rule.TOO_LONG: f"It is over {limits.COMMENT_CHARS:,} characters, so no agent starts.",
+    Rule.WATCH: "This app is watched here, so its message goes to the watch's agent.",
+}
+# These rules go by what may have changed since, so an explanation tells them in the past tense.
+PAST_RULES = RULES | {
+    Rule.MUTED: "The thread was muted, so no agent was asked.",
+    Rule.OTHER_REPLY: "No agent took part in the thread then, and replies do not go to the assignee.",
+    Rule.NO_ASSIGNEE: "It named no agent, and nobody runs while no agent is assigned to answer.",
 }
 
 
+@dataclass(frozen=True)
+class Listed:
+    """This is one of several comments in a preview."""
+
+    url: str
+    text: str
+    agents: tuple[AgentOrTeam, ...]
+
+
 def posted(
-    preview: Preview, rows: list[TriggerRow], url: str, seconds: float, asks: bool, merge: Merge, comments: int = 1
+    preview: Preview,
+    rows: list[TriggerRow],
+    url: str,
+    seconds: float,
+    asks: bool,
+    merge: Merge,
+    comments: int = 1,
+    *,
+    listed: Sequence[Listed] = (),
+    copy: Copy | None = None,
 ) -> View:
-    """`asks` is false if its author has turned previews off in this thread."""
+    """Returns the preview of typed comments. `asks` is false if its author has turned previews off in this thread."""
     subject = "assignment" if preview.is_assignment else f"{comments} comments" if comments > 1 else "comment"
-    comment, record = link(url, f"your {subject}"), f"preview:{preview.id}"
+    comment, record = link(url, f"your {subject}"), button_values.record("preview", preview.id, copy)
     if preview.state != PreviewState.OPEN:
-        has_run = any(row.run for row in rows)  # with previews off, it held only the suggestions
-        heading = CLOSED[PreviewState.STARTED if has_run else preview.state].format(comment=comment)
-        if preview.is_assignment and preview.state != PreviewState.STARTED:
-            heading = "*Assigned, not started.* The next top-level comment here goes to the assignee."
-        blocks = [section(heading), *(lines.row(row, lines.stop_button(row) or _call_off(row, record)) for row in rows)]
+        blocks = [section(_closed_heading(preview, rows, comment)), *_decided(rows, record, can_call_off=True)]
         if not asks:
-            blocks.append(
-                section("No more previews in this thread.", button("Ask again", "preview_asking", f"{record}:1"))
-            )
+            again = button("Ask again", "preview_asking", f"{record}:1")
+            blocks.append(section("No more previews in this thread.", again))
         return View(_summary(rows), blocks)
     counts_down = preview.mode == PreviewMode.COUNTDOWN
-    if counts_down:
-        timing = f"Unless you change something, ticked agents start {duration(seconds)} after this was sent."
-    else:
-        timing = "Beckon saw it late. " if preview.is_late else ""
-        timing += "Ticked agents start when you press *Start*."
-    buttons = [
-        button("Start now" if counts_down else "Start", "preview_start", record, "primary"),
-        button("Don't start yet" if preview.is_assignment else "Cancel", "preview_cancel", record),
-    ]
-    if not preview.is_assignment:
-        buttons.append(button("Don't ask in this thread", "preview_asking", f"{record}:0"))
-    blocks = [section(f"*Who runs* for {comment}?"), *toggles(rows, record), actions(*buttons), context(timing)]
-    return View(_summary(rows), blocks + ([_merge_choice(record, merge)] if preview.is_assignment else []))
-
-
-def unposted(draft: Draft, rule: Rule, rows: list[TriggerRow]) -> View:
-    record = f"draft:{draft.id}"
-    quoted = "\n".join(f"&gt; {line}" for line in clip(draft.markup, 1500).splitlines()[:20])
     blocks = [
-        section(f"*Who runs* if you send this?\n{quoted}"),
+        section(f"*Who runs* for {comment}?"),
+        *_comment_list(listed, comments, names_agents=len({each.agents for each in listed}) > 1),
+        *toggles(rows, record, counts_down=counts_down, is_posted=True),
+        actions(*_buttons(preview, record)),
+        context(_timing(preview, seconds)),
+    ]
+    if Shortcut.MERGE in preview.shortcuts:
+        blocks.append(_merge_choice(merge, record))
+    return View(_summary(rows), blocks)
+
+
+def unposted(draft: Draft, rule: Rule, rows: list[TriggerRow], copy: Copy | None = None) -> View:
+    record = button_values.record("draft", draft.id, copy)
+    quoted = clip(draft.markup, QUOTED_CHARS).splitlines()[:QUOTED_LINES]
+    is_cut = quoted != draft.markup.splitlines()
+    blocks = [
+        section("\n".join(["*Who runs* if you send this?", *(f"&gt; {line}" for line in quoted)])),
+        *([context("… Only the start is shown. All of it is sent.")] if is_cut else []),
         *toggles(rows, record),
         *([] if rows else [section(f"Nobody. {RULES[rule]}")]),
         actions(button("Send", "preview_start", record, "primary"), button("Cancel", "preview_cancel", record)),
@@ -79,24 +116,119 @@ def unposted(draft: Draft, rule: Rule, rows: list[TriggerRow]) -> View:
 
 
 def sent(rows: list[TriggerRow]) -> View:
-    if not rows:
-        return simple("Sent.")
-    return View("Sent.", [section("*Sent.*"), *(lines.row(row, lines.stop_button(row)) for row in rows)])
+    return View("Sent.", [section("*Sent.*"), *_decided(rows, _record_of(rows))]) if rows else simple("Sent.")
 
 
-def explanation(rule: Rule | None, is_answer: bool, rows: list[TriggerRow], url: str, is_author: bool) -> View:
-    if rule:
-        reason = RULES[rule]
+def explanation(
+    rule: Rule | None, is_answer: bool, rows: list[TriggerRow], url: str, is_author: bool, is_edited: bool = False
+) -> View:
+    """Returns why a comment did what it did. `rule` is the one that decided it as it was first written."""
+    if rule and is_edited and rows:
+        reason = "It was edited. Each row gives the reason that applied when that agent was asked."
+    elif rule and is_edited:
+        reason = f"It was edited, which asks only agents that are newly named. As first written: {PAST_RULES[rule]}"
+    elif rule:
+        reason = PAST_RULES[rule]
     elif is_answer:
         reason = "It is an agent's answer, which starts only the agents that it names, or the leader who asked for it."
     else:
         reason = "It starts nobody: it is from an app, or from before Beckon was here."
-    blocks = [section(f"*Who runs* for {link(url, 'this comment')}?\n{reason}")]
-    return View(reason, blocks + [lines.row(row, lines.stop_button(row), is_author=is_author) for row in rows])
+    heading = section(f"*Who runs* for {link(url, 'this comment')}?\n{reason}")
+    return View(reason, [heading, *_decided(rows, _record_of(rows), is_author=is_author)])
 
 
-def toggles(rows: list[TriggerRow], record: str) -> list[Json]:
-    return [lines.row(row, _toggle(row, record) or lines.stop_button(row), is_open=True) for row in rows]
+def toggles(rows: list[TriggerRow], record: str, *, counts_down: bool = False, is_posted: bool = False) -> list[Json]:
+    blocks = []
+    for row in rows:
+        control = _toggle(row, record) or lines.stop_button(row, record)
+        blocks.append(lines.row(row, control, is_open=True, counts_down=counts_down))
+        blocks += lines.interrupt_offer(row, record) if is_posted else []
+    return blocks
+
+
+def under(remark: str, view: View) -> View:
+    """Returns the view with a line above it that says what a click did."""
+    return View(view.text, [section(remark) | {"block_id": f"{_REMARK}{len(view.blocks)}"}, *view.blocks])
+
+
+def remarks_in(view: View | None) -> list[Json]:
+    """Returns the lines that say what a click did, for a modal or Home, which draw the rest themselves."""
+    return [block for block in view.blocks if block.get("block_id", "").startswith(_REMARK)] if view else []
+
+
+def outdated(why: Outdated, what_did_not_happen: str) -> str:
+    return f":information_source: {OUTDATED[why]}, so {what_did_not_happen}. This is how it stands."
+
+
+def merge_question(merge: Merge, record: str) -> Json:
+    """Returns the choice for a notice. It is not redrawn, so it asks and does not say how the channel is set."""
+    if merge == Merge.ISSUE:
+        text = "Are this channel's threads unrelated? Kept apart, each has its own runs, memory and branch."
+        return section(text, button("Keep threads apart", "channel_merge", f"{record}:{Merge.DISCUSSION}"))
+    text = "Is this channel one piece of work? Merged, an agent takes comments from all its threads together."
+    return section(text, button("Merge threads", "channel_merge", f"{record}:{Merge.ISSUE}"))
+
+
+def _merge_choice(merge: Merge, record: str) -> Json:
+    if merge == Merge.ISSUE:
+        text = "This channel is one piece of work: an agent merges comments from all its threads. Are they unrelated?"
+        return section(text, button("Keep threads apart", "preview_merge", f"{record}:{Merge.DISCUSSION}"))
+    text = "This channel's threads are unrelated: each has its own runs and memory."
+    return section(text, button("Merge threads", "preview_merge", f"{record}:{Merge.ISSUE}"))
+
+
+def _closed_heading(preview: Preview, rows: list[TriggerRow], comment: str) -> str:
+    if preview.is_assignment and preview.state != PreviewState.STARTED:
+        if all((row.team or row.agent) == row.assignee for row in rows):
+            return "*Assigned, not started.* Top-level comments here go to the assignee."
+        return "*Not started.* The assignee has been changed or removed since."
+    has_run = any(row.run for row in rows)  # with previews off, it held only the suggestions
+    return CLOSED[PreviewState.STARTED if has_run else preview.state].format(comment=comment)
+
+
+def _comment_list(listed: Sequence[Listed], total: int, *, names_agents: bool) -> list[Json]:
+    """Lists the newest comments, with their agents if those differ."""
+    items = [f"…after {count(total - len(listed), 'earlier comment')}"] if total > len(listed) else []
+    for each in listed:
+        excerpt = clip(escape(" ".join(each.text.split())), EXCERPT_CHARS)
+        agents = f" → {', '.join(map(handle, each.agents))}" if names_agents else ""
+        items.append(f"{link(each.url, '↗')} {excerpt}{agents}")
+    return [context(item) for item in items] if listed else []
+
+
+def _buttons(preview: Preview, record: str) -> list[Json]:
+    start = "Start now" if preview.mode == PreviewMode.COUNTDOWN else "Start"
+    buttons = [
+        button(start, "preview_start", record, "primary"),
+        button("Don't start yet" if preview.is_assignment else "Cancel", "preview_cancel", record),
+    ]
+    if not (preview.is_assignment or preview.is_by_tool):
+        buttons.append(button("Don't ask in this thread", "preview_asking", f"{record}:0"))
+    if Shortcut.AUTO in preview.shortcuts:
+        buttons.append(button("Skip previews like this", "preview_auto", record))
+    if Shortcut.MUTE in preview.shortcuts:
+        buttons.append(button("Mute this thread", "preview_mute", record))
+    return buttons
+
+
+def _timing(preview: Preview, seconds: float) -> str:
+    if preview.mode == PreviewMode.COUNTDOWN:
+        when = f"{duration(seconds)} after this was sent"
+        if preview.starts_at:  # this copy was drawn while the countdown ran
+            when = f"<!date^{preview.starts_at:.0f}^at {{time_secs}}|within {duration(seconds)} of this>"
+        return f"Unless you change or add something, the countdown ends {when}. Ticked agents start then."
+    why = "Beckon saw it late. " if preview.is_late else "A tool sent it for you. " if preview.is_by_tool else ""
+    return f"{why}Ticked agents start when you press *Start*."
+
+
+def _decided(rows: list[TriggerRow], record: str, *, is_author: bool = True, can_call_off: bool = False) -> list[Json]:
+    blocks = []
+    for row in rows:
+        control = lines.stop_button(row, record)
+        if can_call_off and row.watches and row.trigger.state == TriggerState.SCHEDULED:
+            control = button("Call off", "preview_toggle_fallback", f"{record}:0")
+        blocks += [lines.row(row, control, is_author=is_author), *lines.interrupt_offer(row, record)]
+    return blocks
 
 
 def _toggle(row: TriggerRow, record: str) -> Json | None:
@@ -106,20 +238,12 @@ def _toggle(row: TriggerRow, record: str) -> Json | None:
     text, value = "☑ Ticked" if ticked else "☐ Unticked", f"{record}:{int(not ticked)}"
     if row.watches:
         return button(text, "preview_toggle_fallback", value)
-    return button(text, f"preview_toggle:{row.agent.handle}", f"{value}:{row.agent.id}")
+    return button(text, f"preview_toggle:{row.shown.handle}", f"{value}:{row.agent.id}")
 
 
-def _call_off(row: TriggerRow, record: str) -> Json | None:
-    is_scheduled = row.trigger.state == TriggerState.SCHEDULED
-    return button("Call off", "preview_toggle_fallback", f"{record}:0") if is_scheduled else None
-
-
-def _merge_choice(record: str, merge: Merge) -> Json:
-    if merge == Merge.ISSUE:
-        text = "This channel is one piece of work: comments in all its threads merge into one run."
-        return section(text, button("Keep threads apart", "preview_merge", f"{record}:{Merge.DISCUSSION}"))
-    text = "This channel's threads are unrelated: each has its own runs and memory."
-    return section(text, button("Merge threads", "preview_merge", f"{record}:{Merge.ISSUE}"))
+def _record_of(rows: list[TriggerRow]) -> str:
+    """Returns the record for the buttons of rows that all belong to one comment."""
+    return button_values.record("comment", rows[0].trigger.comment_id) if rows else ""
 
 
 def _summary(rows: list[TriggerRow]) -> str:

@@ -1,4 +1,4 @@
-"""An issue's assignee, status and settings. Any full member may change them, and each change is announced."""
+"""Any full member may change an issue's assignee, status and settings, and each change is announced."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from core.domain import access
 from core.domain.notices import Notice, Refusal
 from core.domain.records import Draft, Issue, Member, Preview
 from core.domain.states import Cause, Merge, PreviewMode, PreviewState
-from core.inbound import drafts
+from core.inbound import direct_messages, drafts
 from core.queueing import previews
 from core.store import Tx
 
@@ -15,13 +15,15 @@ STATUS_CHARS = 40
 
 
 def assign(tx: Tx, member_id: str, channel: str, colleague_id: int, markup: str = "", note: str = "") -> None:
-    """The announcement is the assigner's comment. Its trigger waits for Start."""
+    """Assigns an agent or team. The announcement is the assigner's comment, and its trigger waits for Start."""
     member, issue = _change(tx, member_id, channel)
     colleague = tx.roster[colleague_id]
     cause = access.obstacle(tx.roster, [member], tx.roster.target(colleague.id))
     if cause in (Cause.NO_ACCESS, Cause.ARCHIVED):
         raise Refusal(Notice.MAY_NOT_ASSIGN, agent=colleague.handle, cause=cause)
-    _hand_to(tx, issue, colleague.id, None)
+    issue = _hand_to(tx, issue, colleague.id, None)
+    if issue.dm_with:
+        direct_messages.serve_waiting(tx, issue)
     text = f"I have assigned this issue to {colleague.handle}.\n{note}".strip()
     draft = Draft(issue_id=issue.id, member_id=member.id, markup=markup, text=text, assignee_id=colleague.id)
     drafts.send_at_once(tx, draft)
@@ -29,6 +31,8 @@ def assign(tx: Tx, member_id: str, channel: str, colleague_id: int, markup: str 
 
 def assign_to_member(tx: Tx, member_id: str, channel: str, assignee: str, markup: str = "") -> None:
     member, issue = _change(tx, member_id, channel)
+    if issue.dm_with:
+        raise Refusal(Notice.NO_PEOPLE_IN_DM)
     _hand_to(tx, issue, None, assignee)
     outbox.to_thread(tx, Notice.ASSIGNED_TO_MEMBER, issue.id, name=member.name, assignee=assignee, markup=markup)
 
@@ -49,12 +53,22 @@ def set_status(tx: Tx, member_id: str, channel: str, status: str) -> None:
 
 
 def set_preview(tx: Tx, member_id: str, channel: str, mode: PreviewMode | None) -> None:
-    """Like the two below: None goes back to the workspace's setting."""
+    """Sets the channel's mode. Here and in the two settings below, None goes back to the workspace's."""
+    if mode and issues.open_in(tx, channel).dm_with:
+        raise Refusal(Notice.NO_PREVIEWS_IN_DM)
     _set(tx, member_id, channel, "preview", mode, preview=mode)
 
 
 def set_merge(tx: Tx, member_id: str, channel: str, merge: Merge | None) -> None:
     _set(tx, member_id, channel, "merge", merge, merge=merge)
+
+
+def answer_merge_question(tx: Tx, member_id: str, issue_id: int, merge: Merge) -> None:
+    """Sets the merging from a button. The button may be old, so a click that would change nothing is told so."""
+    issue = tx.locked(Issue, issue_id)
+    if issue.merge == merge:
+        raise Refusal(Notice.ALREADY_SET)
+    set_merge(tx, member_id, issue.channel, merge)
 
 
 def set_fallback(tx: Tx, member_id: str, channel: str, seconds: float | None) -> None:
@@ -63,9 +77,9 @@ def set_fallback(tx: Tx, member_id: str, channel: str, seconds: float | None) ->
 
 
 def _hand_to(tx: Tx, issue: Issue, colleague_id: int | None, member_id: str | None) -> Issue:
-    """An earlier assignment can no longer be started."""
+    """Changes the assignee. An earlier assignment can then no longer be started."""
     for preview in tx.all(Preview, issue_id=issue.id, state=PreviewState.OPEN, is_assignment=True):
-        previews.cancel(tx, preview.member_id, preview.id)
+        previews.call_off(tx, preview, Cause.REASSIGNED)
     return tx.change(issue, assignee_id=colleague_id, assignee_member=member_id)
 
 

@@ -3,22 +3,24 @@
 from dataclasses import replace
 
 from core import issues, outbox
-from core.domain import access, limits, routing
+from core.domain import access, edits, limits, routing
+from core.domain.copies import row_of
 from core.domain.notices import Notice
-from core.domain.records import Comment, Discussion, Draft, Issue, Member, Preview, Run, Trigger
+from core.domain.records import Comment, Discussion, Draft, Issue, Member, Run, Trigger
 from core.domain.routing import Decision, Pick
-from core.domain.states import Cause, CommentKind, CommentState, PreviewMode, Rule, RunState, Source, TriggerState
-from core.inbound import thread_commands
-from core.queueing import previews
+from core.domain.states import LIVE, Cause, CommentKind, CommentState, Rule, RunState, Source, TriggerState
+from core.inbound import preview_modes, thread_commands
+from core.inbound.preview_modes import LATE_AFTER_SECONDS as LATE_AFTER_SECONDS
+from core.inbound.preview_modes import Occasion
+from core.queueing import gate, previews
 from core.store import Topic, Tx, queries
 
-LATE_AFTER_SECONDS = 600
 EVERYONE_ONCE_IN_SECONDS = 600
 REFUSED = {Rule.TOO_MANY: Notice.TOO_MANY_AGENTS, Rule.TOO_LONG: Notice.TOO_LONG}
 
 
 def route_pending(tx: Tx, issue: Issue, discussion: Discussion, *, signal: bool = True) -> None:
-    """In the order in which they were written, as far as their people, thread and channel are known."""
+    """Routes a discussion's pending comments in order, as far as their people, thread and channel are known."""
     for comment in tx.select(Comment, queries.PENDING, discussion_id=discussion.id):
         if issue.is_known and issue.is_closed:
             tx.change(comment, state=CommentState.CONTEXT)
@@ -35,45 +37,50 @@ def people_in(comment: Comment) -> list[str]:
 
 
 def route_edit(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, *, adds_all: bool) -> None:
-    """Routes the new text on the thread as it stood. Only agents that are newly named are added."""
+    """Routes the new text on the thread as it stood. `core.domain.edits` says what becomes of each trigger."""
     if not comment.standing:
         return
     author = tx.get(Member, comment.member_id)
     if adds_all:
         _notify_everyone(tx, issue, comment, author)
-    decision = _decide(tx, comment, author)
-    comment = tx.change(comment, rule=decision.rule)
-    given = {(each.agent_id, each.watches): each for each in triggers_for(tx, decision, comment, author)}
-    dropped, outdated = [], []
-    for old in tx.all(Trigger, comment_id=comment.id):
-        new = given.get((old.agent_id, old.watches))
-        if old.cause == Cause.EDITED or (old.is_offer and not (new and new.is_offer)):
-            outdated.append(old)
-        elif new and (new.source != Source.OFFER or old.source == Source.OFFER):
-            del given[old.agent_id, old.watches]
-            if not old.run_id or tx.get(Run, old.run_id).state == RunState.WAITING:
-                tx.change(old, team_id=new.team_id, source=new.source, named=new.named)
-        elif not (old.watches and decision.fallback):
-            given.pop((old.agent_id, old.watches), None)
-            dropped.append(old)
-    previews.withdraw(tx, dropped + outdated, Cause.EDITED)
-    for old in outdated:  # they make room, in case the new text names their agents
-        tx.remove(old)
+    decision, before = _decide(tx, comment, author), tx.all(Trigger, comment_id=comment.id)
+    started = {each.id for each in before if _has_started(tx, each)}
+    changes = edits.compare(before, triggers_for(tx, decision, comment, author), started)
+    for kept in changes.kept:
+        tx.change(kept, team_id=kept.team_id, source=kept.source, named=kept.named, is_edited_out=kept.is_edited_out)
+    previews.withdraw(tx, changes.dropped, Cause.EDITED)
+    for dropped in changes.dropped:
+        if dropped.is_offer or row_of(dropped) in map(row_of, changes.added):
+            tx.remove(dropped)
+        else:
+            tx.change(dropped, is_edited_out=True)
     if decision.rule in REFUSED:
         outbox.to_member(tx, REFUSED[decision.rule], author.id, comment)
-    elif added := [each for each in given.values() if each.named]:
-        if any(each.source in (Source.MENTION, Source.LEADER) for each in added):
-            tx.change(discussion, is_muted=False)
-        _hold(tx, issue, discussion, comment, author, added, written_at=comment.version)
+    if decision.rule == Rule.NAMED and changes.added:
+        tx.change(discussion, is_muted=False)
+    preview_modes.hold(tx, comment, changes.added, Occasion.EDITED)
+
+
+def route_to_picked(tx: Tx, issue: Issue, comment: Comment) -> None:
+    """Gives a DM's comment that found no agent to the one that its author has picked since."""
+    assert comment.standing and issue.assignee_id
+    before = tx.all(Trigger, comment_id=comment.id)
+    if any(each.state in LIVE for each in before):  # a suggestion was taken up, or an edit named an agent
+        return
+    previews.withdraw(tx, before, Cause.REASSIGNED)
+    for trigger in before:
+        tx.remove(trigger)
+    standing = replace(comment.standing, assignee_id=issue.assignee_id, replied_to=None, last_active=None)
+    comment = tx.change(comment, standing=standing, rule=Rule.ASSIGNEE)
+    triggers = triggers_for(tx, _for_assignee(tx, issue.assignee_id), comment, tx.get(Member, comment.member_id))
+    preview_modes.hold(tx, comment, triggers, Occasion.PICKED)
 
 
 def triggers_for(tx: Tx, decision: Decision, comment: Comment, author: Member) -> list[Trigger]:
-    """Not yet stored: each is held, offered or blocked."""
+    """Returns the decision's triggers, not yet stored. Each is held, offered or blocked."""
 
     def trigger(pick: Pick, watches: int = 0) -> Trigger:
-        cause = access.obstacle(tx.roster, [author], pick.target)
-        state = TriggerState.UNTICKED if pick.source == Source.OFFER else TriggerState.HELD
-        return Trigger(
+        wanted = Trigger(
             issue_id=comment.issue_id,
             discussion_id=comment.discussion_id,
             comment_id=comment.id,
@@ -84,9 +91,10 @@ def triggers_for(tx: Tx, decision: Decision, comment: Comment, author: Member) -
             named=pick.named,
             acts_for=(author.id,),
             watches=watches,
-            state=TriggerState.BLOCKED if cause else state,
-            cause=cause,
+            state=TriggerState.UNTICKED if pick.source == Source.OFFER else TriggerState.HELD,
         )
+        cause = gate.foresee(tx, wanted)
+        return replace(wanted, state=TriggerState.BLOCKED, cause=cause) if cause else wanted
 
     triggers = [trigger(pick) for pick in decision.picks]
     if decision.fallback and not triggers[0].cause:
@@ -95,7 +103,7 @@ def triggers_for(tx: Tx, decision: Decision, comment: Comment, author: Member) -
 
 
 def ticked(draft: Draft, trigger: Trigger) -> Trigger:
-    """The trigger with the toggle that the draft's author has set."""
+    """Returns the trigger with the toggle that the draft's author has set."""
     tick = draft.wants_fallback if trigger.watches else draft.ticks.get(trigger.agent_id)
     if tick is None or trigger.cause:
         return trigger
@@ -104,11 +112,10 @@ def ticked(draft: Draft, trigger: Trigger) -> Trigger:
 
 def _act(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, author: Member) -> None:
     draft = tx.get(Draft, comment.draft_id) if comment.draft_id else None
+    assigned = draft.assignee_id if draft else None
     thread = None if comment.ts == discussion.ts else discussion
     standing = issues.thread_state(tx, issue, thread, comment.position, draft.replied_to if draft else None)
-    if draft and draft.assignee_id:
-        standing = replace(standing, assignee_id=draft.assignee_id)
-    decision = _decide(tx, replace(comment, standing=standing), author)
+    decision = _for_assignee(tx, assigned) if assigned else _decide(tx, replace(comment, standing=standing), author)
     comment = tx.change(comment, state=CommentState.ROUTED, standing=standing, rule=decision.rule)
     if comment.mentions.typed_all:
         _notify_everyone(tx, issue, comment, author)
@@ -120,53 +127,38 @@ def _act(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, author:
     triggers = triggers_for(tx, decision, comment, author)
     if decision.rule in REFUSED:
         outbox.to_member(tx, REFUSED[decision.rule], author.id, comment)
-    elif draft and draft.assignee_id:
-        _hold(tx, issue, discussion, comment, author, [replace(triggers[0], named=True)], is_assignment=True)
+    elif assigned:
+        _hold_assignment(tx, comment, triggers[0], is_overtaken=assigned != issue.assignee_id)
     elif draft:
-        _hold(tx, issue, discussion, comment, author, _apply_ticks(tx, draft, triggers))
-    elif triggers:
-        _hold(tx, issue, discussion, comment, author, triggers)
-    elif decision.rule == Rule.APP_MENTION or (issue.dm_with and decision.rule == Rule.NO_ASSIGNEE):
-        notice = Notice.PICK_FOR_DM if issue.dm_with else Notice.PICK_AGENT
-        outbox.to_member(tx, notice, author.id, comment, comment=str(comment.id))
+        preview_modes.hold(tx, comment, _apply_ticks(tx, draft, triggers), Occasion.UNSEEN)
+    else:
+        preview_modes.hold(tx, comment, triggers, Occasion.TYPED)
+    if issue.dm_with and not assigned and _finds_no_agent(decision, triggers):
+        _offer_picker(tx, comment, author)
+    elif decision.rule == Rule.APP_MENTION and not triggers:
+        outbox.to_member(tx, Notice.PICK_AGENT, author.id, comment)
 
 
 def _decide(tx: Tx, comment: Comment, author: Member) -> Decision:
     assert comment.standing
     decision = routing.route(comment.kind, comment.mentions, author, comment.standing, tx.roster)
-    return Decision(Rule.TOO_LONG) if decision.picks and len(comment.text) > limits.COMMENT_CHARS else decision
+    is_wanted = decision.picks or (comment.standing.is_direct and decision.rule == Rule.NO_ASSIGNEE)
+    return Decision(Rule.TOO_LONG) if is_wanted and len(comment.text) > limits.COMMENT_CHARS else decision
 
 
-def _hold(
-    tx: Tx,
-    issue: Issue,
-    discussion: Discussion,
-    comment: Comment,
-    author: Member,
-    triggers: list[Trigger],
-    *,
-    is_assignment: bool = False,
-    written_at: int = 0,
-) -> None:
-    is_late = _is_late(tx, written_at or comment.position)
-    mode = PreviewMode.CONFIRM if is_late or is_assignment else issues.preview_mode(tx, issue, discussion, author)
-    preview = Preview(
-        issue_id=issue.id,
-        discussion_id=discussion.id,
-        in_thread=comment.ts != discussion.ts,
-        member_id=author.id,
-        mode=mode,
-        is_late=is_late,
-        is_assignment=is_assignment,
-        created_at=tx.now,
-    )
-    stored = previews.hold(tx, preview, triggers)
-    if mode == PreviewMode.OFF:
-        previews.release(tx, [each for each in stored if each.state == TriggerState.HELD])
+def _for_assignee(tx: Tx, assignee_id: int) -> Decision:
+    return Decision(Rule.ASSIGNEE, (Pick(tx.roster.target(assignee_id), Source.ASSIGNEE, named=True),))
 
 
-def _is_late(tx: Tx, position: int) -> bool:
-    return tx.now - position / 10**6 > LATE_AFTER_SECONDS
+def _has_started(tx: Tx, trigger: Trigger) -> bool:
+    return bool(trigger.run_id and tx.get(Run, trigger.run_id).state != RunState.WAITING)
+
+
+def _hold_assignment(tx: Tx, comment: Comment, trigger: Trigger, *, is_overtaken: bool) -> None:
+    """Holds the new assignee's trigger. Someone may have assigned another while the announcement was on its way."""
+    if is_overtaken:
+        trigger = replace(trigger, state=TriggerState.BLOCKED, cause=Cause.REASSIGNED)
+    preview_modes.hold(tx, comment, [trigger], Occasion.ASSIGNED)
 
 
 def _apply_ticks(tx: Tx, draft: Draft, triggers: list[Trigger]) -> list[Trigger]:
@@ -182,12 +174,26 @@ def _apply_ticks(tx: Tx, draft: Draft, triggers: list[Trigger]) -> list[Trigger]
     return unseen
 
 
+def _finds_no_agent(decision: Decision, triggers: list[Trigger]) -> bool:
+    """Whether a DM's comment names no agent, and none is chosen that can run. The limit per minute passes by itself."""
+    if decision.rule == Rule.NO_ASSIGNEE:
+        return True
+    return bool(triggers) and not triggers[0].named and triggers[0].cause not in (None, Cause.TOO_FAST)
+
+
+def _offer_picker(tx: Tx, comment: Comment, author: Member) -> None:
+    """Asks who should answer. The comment's rule says that it waits for the pick."""
+    tx.change(comment, rule=Rule.NO_ASSIGNEE)
+    notice = Notice.PICK_FOR_DM if access.runnable_by(tx.roster, author) else Notice.NO_AGENT_TO_PICK
+    outbox.to_member(tx, notice, author.id, comment, comment=str(comment.id))
+
+
 def _notify_everyone(tx: Tx, issue: Issue, comment: Comment, author: Member) -> None:
     if issue.dm_with:
         return None
     if not tx.settings.notify_all or not author.is_full:
         reason = "off" if author.is_full else "guest"
-    elif _is_late(tx, comment.position):
+    elif preview_modes.is_late(tx, comment.position):
         reason = "late"
     elif outbox.take_turn_to_say(tx, EVERYONE_ONCE_IN_SECONDS, f"everyone:{issue.id}"):
         return outbox.to_thread(tx, Notice.EVERYONE, issue.id, about=comment.id, name=author.name)

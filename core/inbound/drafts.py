@@ -1,9 +1,11 @@
-"""Comments that the app posts for a member: those previewed before posting, notes, and assignments."""
+"""A draft is a comment that the app posts for a member: one previewed before posting, a note, or an assignment."""
 
+import math
 from dataclasses import replace
 
 from core import issues, outbox
 from core.domain import limits, routing
+from core.domain.copies import Copy, Outdated
 from core.domain.mentions import Mentions
 from core.domain.notices import Notice, Refusal
 from core.domain.records import Comment, Discussion, Draft, Issue, Member, OutboxKind, Position, Trigger, position_of
@@ -16,7 +18,7 @@ _END_OF_THREAD = Position(2**62)
 
 
 def foresee(tx: Tx, draft: Draft) -> tuple[Rule, list[Trigger]]:
-    """The triggers that the draft would have if it were sent now, with its author's ticks."""
+    """Returns the triggers that the draft would have if it were sent now, with its author's ticks."""
     issue, author = tx.get(Issue, draft.issue_id), tx.get(Member, draft.member_id)
     thread = tx.get(Discussion, draft.discussion_id) if draft.discussion_id else None
     standing = issues.thread_state(tx, issue, thread, _END_OF_THREAD, draft.replied_to)
@@ -26,7 +28,7 @@ def foresee(tx: Tx, draft: Draft) -> tuple[Rule, list[Trigger]]:
 
 
 def as_shown(tx: Tx, draft: Draft) -> Draft:
-    """The draft, with a tick for every agent that its preview shows. Sending starts no other."""
+    """Returns the draft with a tick for every agent that its preview shows. Sending starts no other."""
     if len(draft.text) > limits.COMMENT_CHARS:
         raise Refusal(Notice.TOO_LONG)
     _, triggers = foresee(tx, draft)
@@ -58,13 +60,23 @@ def tick(tx: Tx, member_id: str, draft_id: int, agent_id: int | None, ticked: bo
         tx.change(draft, ticks=as_shown(tx, draft).ticks, wants_fallback=draft.wants_fallback)
 
 
-def send(tx: Tx, member_id: str, draft_id: int) -> None:
+def send(tx: Tx, member_id: str, draft_id: int, copy: Copy | None = None) -> Outdated | None:
+    """Posts the draft, unless it has a tick that the clicked copy of its preview did not show."""
     draft = own(tx, member_id, draft_id)
     if tx.get(Issue, draft.issue_id).is_closed:
         raise Refusal(Notice.NOT_IN_CHANNEL)
-    if not draft.is_sent:
-        tx.change(draft, is_sent=True, due_at=None)
-        outbox.post(tx, OutboxKind.DRAFT, draft.issue_id, draft.discussion_id, about=draft.id, member_id=member_id)
+    if draft.is_sent:
+        return None
+    if copy and not copy_of(draft).ticked <= copy.ticked:
+        return Outdated.OTHER_TICKS
+    tx.change(draft, is_sent=True, due_at=None)
+    outbox.post(tx, OutboxKind.DRAFT, draft.issue_id, draft.discussion_id, about=draft.id, member_id=member_id)
+    return None
+
+
+def copy_of(draft: Draft) -> Copy:
+    """Returns what a copy of the draft's preview shows if it is drawn now."""
+    return Copy(0, 0, frozenset(agent_id for agent_id, is_ticked in draft.ticks.items() if is_ticked))
 
 
 def send_at_once(tx: Tx, draft: Draft) -> None:
@@ -73,8 +85,15 @@ def send_at_once(tx: Tx, draft: Draft) -> None:
     send(tx, draft.member_id, tx.add(draft).id)
 
 
+def send_once(tx: Tx, draft: Draft, form_id: str) -> None:
+    """Posts what was written in a form. After a lost ack, Send is pressed again in the same form."""
+    tx.lock(draft.issue_id)
+    if outbox.take_turn_to_say(tx, math.inf, f"modal:{form_id}"):
+        send_at_once(tx, draft)
+
+
 def discard(tx: Tx, member_id: str, draft_id: int) -> bool:
-    """False if it is too late for that."""
+    """Removes the draft. Returns False if it has been sent."""
     draft = own(tx, member_id, draft_id)
     if not draft.is_sent:
         tx.remove(draft)
@@ -82,7 +101,7 @@ def discard(tx: Tx, member_id: str, draft_id: int) -> bool:
 
 
 def route_posted(tx: Tx, draft: Draft, ts: str) -> None:
-    """From here on it is the member's comment, and is routed like any other."""
+    """Makes the posted draft the member's comment, which is routed like any other."""
     issue = tx.get(Issue, draft.issue_id)
     thread = tx.get(Discussion, draft.discussion_id) if draft.discussion_id else None
     discussion = thread or issues.discussion(tx, issue, ts, is_whole=True)
@@ -92,7 +111,7 @@ def route_posted(tx: Tx, draft: Draft, ts: str) -> None:
 
 
 def retract(tx: Tx, member_id: str, draft_id: int) -> None:
-    """The author deletes it. The message is the app's, so they cannot do that themselves."""
+    """Deletes the posted draft for its author. The message is the app's, so they cannot do that themselves."""
     comment = tx.get(Comment, own(tx, member_id, draft_id).comment_id)
     if comment.state == CommentState.DELETED:
         return

@@ -1,4 +1,4 @@
-"""!mute, !stop and !why: commands that are typed as messages, because slash commands do not work in threads."""
+"""Obeys the commands that are typed as messages, such as !stop, because slash commands do not work in threads."""
 
 from core import outbox
 from core.domain.notices import Notice
@@ -10,8 +10,7 @@ from core.store import Tx, queries
 
 def obey(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
     if comment.kind == CommentKind.MUTE and thread:
-        outbox.to_thread(tx, Notice.MUTED, comment.issue_id, thread.id, name=author.name)
-        tx.change(thread, is_muted=True)
+        mute(tx, thread, author)
     elif comment.kind == CommentKind.MUTE:
         outbox.to_member(tx, Notice.MUTE_NEEDS_THREAD, author.id, comment)
     elif comment.kind == CommentKind.STOP:
@@ -20,24 +19,30 @@ def obey(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) ->
         _explain(tx, thread, comment, author)
 
 
+def mute(tx: Tx, thread: Discussion, member: Member) -> None:
+    outbox.to_thread(tx, Notice.MUTED, thread.issue_id, thread.id, name=member.name)
+    tx.change(thread, is_muted=True)
+
+
 def _stop(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
-    """In a thread it stops what was asked there; at the top level, all in the issue that its author may stop."""
+    """Stops what was asked in the thread or, at the top level, all in the issue that its author may stop."""
     place = {"discussion_id": thread.id} if thread else {"issue_id": comment.issue_id}
-    unstarted = [each for each in tx.all(Trigger, state=UNRELEASED, **place) if author.id in each.acts_for]
-    previews.withdraw(tx, unstarted, Cause.STOPPED)
+    unstarted = tx.all(Trigger, state=UNRELEASED, **place)
+    own = [each for each in unstarted if each.state == TriggerState.HELD and author.id in each.acts_for]
+    previews.withdraw(tx, own, Cause.STOPPED)
+    if runs.stop_here(tx, author, comment.issue_id, thread.id if thread else None):
+        return
     active = tx.all(Run, state=ACTIVE, issue_id=comment.issue_id)
-    active = [run for run in active if not thread or thread.id in run.discussions]
-    stoppable = [run for run in active if runs.may_stop(tx, author, run)]
-    for run in reversed(stoppable):  # follow-ups first, so that nothing is put back into one that then stops
-        runs.stop(tx, author.id, run.id, thread.id if thread else None)
-    if active and not stoppable:
-        outbox.to_member(tx, Notice.MAY_NOT_STOP, author.id, comment, agent=tx.roster[active[0].agent_id].handle)
-    elif not stoppable:
-        outbox.to_member(tx, Notice.PREVIEW_CANCELLED if unstarted else Notice.NOTHING_TO_STOP, author.id, comment)
+    if others := [run for run in active if not thread or thread.id in run.discussions]:
+        outbox.to_member(tx, Notice.MAY_NOT_STOP, author.id, comment, agent=tx.roster[others[0].agent_id].handle)
+    if any(tx.get(Trigger, each.id).state == TriggerState.WITHDRAWN for each in unstarted):
+        outbox.to_member(tx, Notice.PREVIEW_CANCELLED, author.id, comment)
+    elif not others:
+        outbox.to_member(tx, Notice.NOTHING_TO_STOP, author.id, comment)
 
 
 def _explain(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -> None:
-    """It asks about its author's comment there that waits in a preview, else their last, else anyone's last."""
+    """Explains the author's comment there that waits in a preview, else their last, else anyone's last."""
     undecided = previews.undecided(tx, author.id, comment.issue_id, thread.id if thread else None)
     here = tuple(each.id for each in undecided if thread or not each.in_thread)
     if held := tx.all(Trigger, preview_id=here, state=TriggerState.HELD):

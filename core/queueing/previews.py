@@ -1,30 +1,39 @@
-"""Holds a typed comment's triggers while its author looks them over."""
+"""A preview holds a typed comment's triggers while its author looks them over.
+
+A click passes the `Copy` that it was made on, and gets back why it did nothing if that copy is out of date. The
+buttons of release 0.1 carry no copy, and act on the preview as it stands.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from core import outbox
+from core.domain import refusals
+from core.domain.copies import FALLBACK, Copy, Outdated, row_of
 from core.domain.notices import Notice, Refusal
-from core.domain.records import Comment, Discussion, Member, OutboxKind, Preview, Trigger
-from core.domain.states import Cause, PreviewMode, PreviewState, TriggerState
-from core.queueing import fallbacks, queue
+from core.domain.records import Comment, Discussion, Issue, OutboxEntry, OutboxKind, Preview, Target, Trigger
+from core.domain.states import Cause, PreviewMode, PreviewState, Shortcut, Source, TriggerState
+from core.queueing import fallbacks, gate, merge_question, preview_joins, queue
+from core.queueing.preview_joins import undecided as undecided
+from core.queueing.triggers import move
 from core.store import Tx
 
 REMIND_AFTER_SECONDS = 120
 EXPIRE_AFTER_SECONDS = outbox.DAY
+_HAS_TOGGLE = (TriggerState.HELD, TriggerState.UNTICKED)
 
 
 def hold(tx: Tx, proposed: Preview, triggers: list[Trigger]) -> list[Trigger]:
     """Stores a comment's triggers: in the author's open preview if they add nothing to it, else in this one."""
-    held = [each for each in triggers if each.state == TriggerState.HELD]
-    decidable = any(each.is_offer for each in triggers) or (held and proposed.mode != PreviewMode.OFF)
-    explains = any(_needs_explaining(tx, proposed, each) for each in triggers)
-    if not decidable and not explains:
+    has_offer = any(each.is_offer for each in triggers)
+    waits = any(each.state == TriggerState.HELD for each in triggers) and proposed.mode != PreviewMode.OFF
+    explained = [each for each in triggers if _take_turn_to_explain(tx, proposed, each)]
+    if not (has_offer or waits or explained):
         return [tx.add(each) for each in triggers]
-    if not explains and (joined := _join(tx, proposed, triggers)):
-        return joined
-    if decidable:
-        mode = proposed.mode if held and proposed.mode != PreviewMode.OFF else PreviewMode.CONFIRM
+    if not explained and (joined := preview_joins.find(tx, proposed, triggers)):
+        return _join(tx, joined, proposed, triggers)
+    if has_offer or waits:
+        mode = PreviewMode.CONFIRM if has_offer else proposed.mode
         preview = tx.add(replace(proposed, mode=mode, due_at=tx.now + REMIND_AFTER_SECONDS))
     else:
         preview = tx.add(replace(proposed, state=PreviewState.STARTED))
@@ -38,7 +47,7 @@ def show(tx: Tx, preview: Preview) -> None:
 
 
 def start_countdown(tx: Tx, preview: Preview) -> None:
-    """The countdown runs from here, so that a slow delivery does not use it up."""
+    """Starts the countdown once a copy has been sent, so that a slow delivery does not use it up."""
     if preview.state == PreviewState.OPEN and preview.mode == PreviewMode.COUNTDOWN and not preview.starts_at:
         _set_deadline(tx, preview, starts_at=tx.now + tx.settings.preview_seconds)
 
@@ -50,55 +59,72 @@ def own(tx: Tx, member_id: str, preview_id: int) -> Preview:
     return preview
 
 
-def tick(tx: Tx, member_id: str, preview_id: int, agent_id: int | None, ticked: bool) -> None:
+def copy_of(tx: Tx, preview: Preview) -> Copy:
+    """Returns what a copy shows if it is drawn now."""
+    return Copy.of(tx.all(Trigger, preview_id=preview.id), tx.get(Issue, preview.issue_id).assignee_id)
+
+
+def tick(
+    tx: Tx, member_id: str, preview_id: int, agent_id: int | None, ticked: bool, copy: Copy | None = None
+) -> Outdated | None:
     """Sets an agent's toggle or, without one, the fallback's. It stops the countdown."""
     preview = own(tx, member_id, preview_id)
-    was, becomes = (TriggerState.UNTICKED, TriggerState.HELD) if ticked else (TriggerState.HELD, TriggerState.UNTICKED)
-    toggled = [
-        each for each in tx.all(Trigger, preview_id=preview.id) if (None if each.watches else each.agent_id) == agent_id
-    ]
-    if preview.state == PreviewState.OPEN:
-        for trigger in toggled:
-            if trigger.state == was and tx.get(Comment, trigger.comment_id).is_readable:
-                tx.change(trigger, state=becomes)
-        _set_deadline(tx, tx.change(preview, mode=PreviewMode.CONFIRM), starts_at=None)
-    elif not agent_id and not ticked:  # a fallback can be called off until it starts
+    toggled = [each for each in tx.all(Trigger, preview_id=preview.id) if row_of(each) == (agent_id or FALLBACK)]
+    if preview.state != PreviewState.OPEN and not agent_id and not ticked:  # it can be called off until it starts
         queue.withdraw(tx, toggled, Cause.STOPPED, TriggerState.UNTICKED)
+        return None
+    if outdated := _check_for_skipping(tx, preview, copy):
+        return outdated
+    was, becomes = (TriggerState.UNTICKED, TriggerState.HELD) if ticked else (TriggerState.HELD, TriggerState.UNTICKED)
+    for trigger in toggled:
+        if trigger.state == was:
+            move(tx, trigger, becomes)
+    _stop_countdown(tx, preview)
+    return None
 
 
-def start(tx: Tx, member_id: str, preview_id: int) -> None:
-    release(tx, _close(tx, own(tx, member_id, preview_id), PreviewState.STARTED))
+def start(tx: Tx, member_id: str, preview_id: int, copy: Copy | None = None) -> Outdated | None:
+    preview = own(tx, member_id, preview_id)
+    outdated = _check(tx, preview, copy)
+    if outdated == Outdated.OTHER_ASSIGNEE:
+        _stop_countdown(tx, preview)
+    elif not outdated:
+        release(tx, _close(tx, tx.change(preview, starts_at=None), PreviewState.STARTED))
+    return outdated
 
 
-def cancel(tx: Tx, member_id: str, preview_id: int) -> None:
-    for trigger in _close(tx, own(tx, member_id, preview_id), PreviewState.CANCELLED):
-        tx.change(trigger, state=TriggerState.UNTICKED)
+def cancel(tx: Tx, member_id: str, preview_id: int, copy: Copy | None = None) -> Outdated | None:
+    preview = own(tx, member_id, preview_id)
+    outdated = _check_for_skipping(tx, preview, copy)
+    if not outdated:
+        call_off(tx, preview, Cause.CANCELLED)
+    return outdated
 
 
-def set_asking(tx: Tx, member_id: str, preview_id: int, asks: bool) -> None:
+def call_off(tx: Tx, preview: Preview, cause: Cause) -> None:
+    """Closes an open preview, and withdraws all that it held."""
+    queue.withdraw(tx, _close(tx, preview, PreviewState.CANCELLED), cause)
+
+
+def set_asking(tx: Tx, member_id: str, preview_id: int, asks: bool, copy: Copy | None = None) -> Outdated | None:
     """Turns this person's previews in the thread off, which also starts this one, or on again."""
     discussion = tx.get(Discussion, own(tx, member_id, preview_id).discussion_id)
     others = tuple(each for each in discussion.no_preview_for if each != member_id)
     tx.change(discussion, no_preview_for=others if asks else (*others, member_id))
-    if not asks:
-        start(tx, member_id, preview_id)
-
-
-def undecided(tx: Tx, member_id: str, issue_id: int, discussion_id: int | None = None) -> list[Preview]:
-    """The member's open previews, newest first: in the whole issue, or of comments in one discussion."""
-    found = tx.all(Preview, member_id=member_id, state=PreviewState.OPEN, issue_id=issue_id)[::-1]
-    return [
-        each for each in found if not discussion_id or tx.find(Trigger, preview_id=each.id, discussion_id=discussion_id)
-    ]
+    return None if asks else start(tx, member_id, preview_id, copy)
 
 
 def withdraw(tx: Tx, triggers: list[Trigger], cause: Cause) -> None:
-    """Takes back what an edited or deleted comment asked for. A preview with nothing left to decide is closed."""
+    """Takes back what a comment asked for. A preview with nothing left to decide is closed."""
     queue.withdraw(tx, triggers, cause)
-    for preview_id in {each.preview_id for each in triggers if each.preview_id}:
-        left = tx.all(Trigger, preview_id=preview_id, state=(TriggerState.HELD, TriggerState.UNTICKED), watches=0)
-        if {each.id for each in left} <= {each.id for each in triggers}:
-            _close(tx, tx.get(Preview, preview_id), PreviewState.CANCELLED)
+    ids = {each.id for each in triggers}
+    shown_in = tuple({each.preview_id for each in triggers if each.preview_id})
+    for preview in tx.all(Preview, id=shown_in, state=PreviewState.OPEN) if shown_in else ():
+        rows = tx.all(Trigger, preview_id=preview.id, state=_HAS_TOGGLE)
+        for unticked in (each for each in rows if each.id in ids):  # or it could be ticked again
+            move(tx, unticked, TriggerState.WITHDRAWN, cause=cause)
+        if all(each.id in ids or each.watches for each in rows):
+            call_off(tx, preview, cause)
 
 
 def on_deadline(tx: Tx, preview: Preview) -> None:
@@ -106,7 +132,7 @@ def on_deadline(tx: Tx, preview: Preview) -> None:
         release(tx, _close(tx, preview, PreviewState.STARTED))
     elif tx.now >= preview.created_at + EXPIRE_AFTER_SECONDS:
         for trigger in _close(tx, preview, PreviewState.EXPIRED):
-            tx.change(trigger, state=TriggerState.EXPIRED)
+            move(tx, trigger, TriggerState.EXPIRED)
     else:
         if tx.find(Trigger, preview_id=preview.id, state=TriggerState.HELD, watches=0):
             outbox.show(tx, OutboxKind.REMINDER, preview.member_id, preview.issue_id, None, about=preview.id)
@@ -115,42 +141,73 @@ def on_deadline(tx: Tx, preview: Preview) -> None:
 
 def release(tx: Tx, triggers: Iterable[Trigger]) -> None:
     """Lets a member's held triggers go. The fallbacks come last, because each depends on the trigger it watches."""
-    for trigger in sorted(triggers, key=lambda each: bool(each.watches)):
-        if trigger.watches:
-            fallbacks.schedule(tx, trigger)
-        elif cause := queue.obstacle(tx, trigger) or _over_limit(tx, trigger):
-            tx.change(trigger, state=TriggerState.BLOCKED, cause=cause)
-            comment, agent = tx.get(Comment, trigger.comment_id), tx.roster[trigger.agent_id].handle
-            outbox.to_member(tx, Notice.WILL_NOT_START, trigger.acts_for[0], comment, agent=agent, cause=cause)
-        else:
+    held = list(triggers)
+    joining: list[Trigger] = []
+    blocked: dict[int, Trigger] = {}
+    for trigger in (each for each in held if not each.watches):
+        if cause := gate.admit(tx, trigger):
+            blocked[trigger.agent_id] = move(tx, trigger, TriggerState.BLOCKED, cause=cause)
+            continue
+        if merge_question.take_turn_to_ask(tx, [trigger]):
+            _tell_author(tx, Notice.MERGE_CHOICE, trigger)
+        if queue.makes_a_new_run(tx, trigger):  # at once, so that the next is not counted as another run
             queue.release(tx, trigger)
+        else:
+            joining.append(trigger)
+    queue.release_all(tx, joining)
+    for trigger in blocked.values():
+        owner = refusals.whom_to_ask(tx.roster, Target(trigger.agent_id, trigger.team_id), trigger.cause)
+        _tell_author(tx, Notice.WILL_NOT_START, trigger, cause=str(trigger.cause), ask=owner or "")
+    for fallback in (each for each in held if each.watches):
+        fallbacks.schedule(tx, fallback)
 
 
-def _needs_explaining(tx: Tx, preview: Preview, trigger: Trigger) -> bool:
+def _tell_author(tx: Tx, notice: Notice, trigger: Trigger, **details: str) -> None:
+    called = tx.roster[trigger.team_id or trigger.agent_id].handle  # a refusal does not give away a team's leader
+    outbox.to_member(tx, notice, trigger.acts_for[0], tx.get(Comment, trigger.comment_id), agent=called, **details)
+
+
+def _take_turn_to_explain(tx: Tx, preview: Preview, trigger: Trigger) -> bool:
+    """Whether a blocked agent is explained: always if the author addressed it, and otherwise once a day."""
     if trigger.state != TriggerState.BLOCKED:
         return False
-    return trigger.named or outbox.take_turn_to_say(tx, outbox.DAY, f"blocked:{preview.issue_id}:{preview.member_id}")
+    if trigger.named or trigger.source == Source.REPLY or tx.get(Issue, preview.issue_id).dm_with:
+        return True
+    subject = f"blocked:{preview.issue_id}:{preview.member_id}:{trigger.agent_id}"
+    return outbox.take_turn_to_say(tx, outbox.DAY, subject)
 
 
-def _join(tx: Tx, proposed: Preview, triggers: list[Trigger]) -> list[Trigger]:
-    wanted = {each.agent_id for each in triggers if not each.watches and each.state != TriggerState.BLOCKED}
-    if proposed.is_assignment or proposed.mode == PreviewMode.OFF:
-        return []
-    thread = proposed.discussion_id if proposed.in_thread else None
-    for preview in undecided(tx, proposed.member_id, proposed.issue_id, thread):
-        # An assignment may be left unstarted on purpose, and must not hold up what its author says next.
-        if preview.is_assignment or (preview.in_thread and not thread) or preview.is_late != proposed.is_late:
-            continue
-        present = tx.all(Trigger, preview_id=preview.id)
-        if wanted <= {each.agent_id for each in present if each.state == TriggerState.HELD and not each.watches}:
-            adds_fallback = any(each.watches for each in triggers) and not any(each.watches for each in present)
-            if adds_fallback or tx.now - preview.created_at > tx.settings.preview_seconds:  # it may have vanished
-                _set_deadline(tx, preview, starts_at=None)
-                show(tx, preview)
-            if any(each.watches and each.state == TriggerState.UNTICKED for each in present):
-                triggers = [replace(each, state=TriggerState.UNTICKED) if each.watches else each for each in triggers]
-            return [tx.add(replace(each, preview_id=preview.id)) for each in triggers]
-    return []
+def _join(tx: Tx, preview: Preview, proposed: Preview, triggers: list[Trigger]) -> list[Trigger]:
+    """Adds the triggers to the preview, and shows it again beside their comment. That starts its clock again."""
+    if any(each.watches for each in triggers) and preview_joins.has_fallback_unticked(tx, preview):
+        triggers = [
+            replace(each, state=TriggerState.UNTICKED) if each.watches and not each.cause else each for each in triggers
+        ]
+    mode = PreviewMode.CONFIRM if proposed.mode == PreviewMode.CONFIRM else preview.mode
+    shortcuts = tuple(sorted({*preview.shortcuts, *proposed.shortcuts} - {Shortcut.AUTO}))
+    _set_deadline(tx, tx.change(preview, mode=mode, shortcuts=shortcuts), starts_at=None)
+    if len(tx.all(OutboxEntry, kind=OutboxKind.PREVIEW, about=preview.id)) < 2:  # one may be on its way
+        show(tx, replace(proposed, id=preview.id))
+    return [tx.add(replace(each, preview_id=preview.id)) for each in triggers]
+
+
+def _check(tx: Tx, preview: Preview, copy: Copy | None) -> Outdated | None:
+    if preview.state != PreviewState.OPEN:
+        counted_down = preview.state == PreviewState.STARTED and preview.starts_at
+        return Outdated.COUNTED_DOWN if counted_down else Outdated.CLOSED
+    return copy.misses(copy_of(tx, preview)) if copy else None
+
+
+def _check_for_skipping(tx: Tx, preview: Preview, copy: Copy | None) -> Outdated | None:
+    """Checks a toggle or Cancel, which must not reach comments that its copy did not show, whatever the ticks."""
+    outdated = _check(tx, preview, copy)
+    if outdated == Outdated.MORE_COMMENTS:
+        _stop_countdown(tx, preview)  # its author does not want all of it to start
+    return None if outdated in (Outdated.OTHER_TICKS, Outdated.OTHER_ASSIGNEE) else outdated
+
+
+def _stop_countdown(tx: Tx, preview: Preview) -> None:
+    _set_deadline(tx, tx.change(preview, mode=PreviewMode.CONFIRM), starts_at=None)
 
 
 def _set_deadline(tx: Tx, preview: Preview, starts_at: float | None) -> None:
@@ -159,19 +216,6 @@ def _set_deadline(tx: Tx, preview: Preview, starts_at: float | None) -> None:
 
 
 def _close(tx: Tx, preview: Preview, state: PreviewState) -> list[Trigger]:
-    """Returns the triggers that it still held: none, if it was closed before."""
-    if preview.state != PreviewState.OPEN:
-        return []
+    """Closes an open preview, and returns the triggers that it still held."""
     tx.change(preview, state=state, due_at=None)
     return tx.all(Trigger, preview_id=preview.id, state=TriggerState.HELD)
-
-
-def _over_limit(tx: Tx, trigger: Trigger) -> Cause | None:
-    if not tx.settings.runs_per_minute or not queue.makes_a_new_run(tx, trigger):
-        return None
-    member, minute = tx.get(Member, trigger.acts_for[0]), int(tx.now // 60)
-    started = member.runs_this_minute if member.minute == minute else 0
-    if started >= tx.settings.runs_per_minute:
-        return Cause.TOO_FAST
-    tx.change(member, minute=minute, runs_this_minute=started + 1)
-    return None

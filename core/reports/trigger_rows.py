@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from core import issues
-from core.domain import access
-from core.domain.records import AgentOrTeam, Issue, Member, Run, Trigger
-from core.domain.states import LIVE, Cause, TriggerState
-from core.queueing import queue
+from core.domain import access, refusals
+from core.domain.copies import row_of
+from core.domain.records import AgentOrTeam, Issue, Member, Run, Target, Trigger
+from core.domain.states import LIVE, UNRELEASED, Cause, Source, TriggerState
+from core.queueing import gate, queue, runs
 from core.store import Tx
 
 
@@ -29,47 +30,94 @@ class TriggerRow:
     watches: AgentOrTeam | None
     is_moot: bool  # a fallback whose agent is unticked
     fallback_seconds: float
-    out_of_reach: tuple[AgentOrTeam, ...]  # the team's agents that the reader may not run
+    out_of_reach: tuple[AgentOrTeam, ...]  # the team's agents that the reader may see, but not run
     problem: str | None
+    hidden: int = 0  # how many more of the team's agents the reader may neither run nor see
+    is_leader_hidden: bool = False  # the reader may not see who leads the team
+    whom_to_ask: str | None = None
+    was_blocked: bool = False  # it was blocked, and would not be now
+    assignee: AgentOrTeam | None = None  # the present one
+    interruptible: Run | None = None  # the run that it waits behind, if the reader may stop that
+
+    @property
+    def shown(self) -> AgentOrTeam:
+        """Returns whom the row names: the team if that is what was refused or its leader is hidden, else the agent."""
+        is_about_team = self.is_leader_hidden or self.trigger.cause in (Cause.NO_ACCESS, Cause.ARCHIVED)
+        return self.team if self.team and is_about_team else self.agent
 
 
 def read(tx: Tx, reader: Member, triggers: list[Trigger]) -> list[TriggerRow]:
-    """One for each agent, then one for the fallback. Of several triggers, the first live one stands for all."""
+    """Returns a row for each agent, then one for the fallback. Of several triggers, the first live one is shown."""
     shown: dict[int, Trigger] = {}
     for trigger in triggers:
-        key = 0 if trigger.watches else trigger.agent_id
-        if key not in shown or (shown[key].state not in LIVE and trigger.state in LIVE):
-            shown[key] = trigger
+        row = row_of(trigger)
+        if row not in shown or _rank(trigger) < _rank(shown[row]):
+            shown[row] = trigger
     unticked = {each.agent_id for each in shown.values() if not each.watches and each.state == TriggerState.UNTICKED}
     in_order = sorted(shown.values(), key=lambda each: bool(each.watches))
     return [_row(tx, reader, each, is_moot=each.watches in unticked) for each in in_order]
 
 
+def can_start_now(tx: Tx, trigger: Trigger) -> bool:
+    return _outlook(tx, trigger) == Outlook.STARTS
+
+
+def _rank(trigger: Trigger) -> int:
+    """Returns the lowest number for a trigger that can still run, and the next for one that can be ticked again."""
+    return 0 if trigger.state in LIVE else 1 if trigger.state == TriggerState.UNTICKED else 2
+
+
+def _place(tx: Tx, trigger: Trigger) -> tuple[int, int, int]:
+    return trigger.issue_id, trigger.agent_id, issues.scope(tx, tx.get(Issue, trigger.issue_id), trigger.discussion_id)
+
+
+def _outlook(tx: Tx, trigger: Trigger) -> Outlook:
+    runtime, place = tx.roster.runtime_of(trigger.agent_id), _place(tx, trigger)
+    if runtime and not runtime.online:
+        return Outlook.OFFLINE
+    if not trigger.run_id and queue.waiting(tx, *place):
+        return Outlook.JOINS
+    return Outlook.FOLLOWS if queue.running(tx, *place) else Outlook.STARTS
+
+
 def _row(tx: Tx, reader: Member, trigger: Trigger, is_moot: bool) -> TriggerRow:
     roster, issue = tx.roster, tx.get(Issue, trigger.issue_id)
+    if trigger.source == Source.FALLBACK and trigger.state in UNRELEASED and issue.assignee_id:
+        stand_in = roster.target(issue.assignee_id)  # it goes to whoever is assignee when it fires
+        if stand_in.agent_id != trigger.watches:
+            trigger = replace(trigger, agent_id=stand_in.agent_id, team_id=stand_in.team_id)
     agent, team, runtime = roster[trigger.agent_id], roster.get(trigger.team_id), roster.runtime_of(trigger.agent_id)
     run = tx.get(Run, trigger.run_id) if trigger.run_id else None
-    place = (issue.id, agent.id, issues.scope(tx, issue, trigger.discussion_id))
-    if runtime and not runtime.online:
-        outlook = Outlook.OFFLINE
-    elif not run and queue.waiting(tx, *place):
-        outlook = Outlook.JOINS
-    else:
-        outlook = Outlook.FOLLOWS if queue.running(tx, *place) else Outlook.STARTS
-    seated = [roster[seat.agent_id] for seat in team.seats if seat.agent_id] if team else []
-    may_know = trigger.state != TriggerState.BLOCKED
-    if not may_know and trigger.cause != Cause.NO_ACCESS and not access.may_run(roster, reader, agent):
+    is_blocked = trigger.state == TriggerState.BLOCKED
+    was_blocked = is_blocked and trigger.cause != Cause.REASSIGNED and not gate.foresee(tx, trigger)
+    if is_blocked and trigger.cause != Cause.NO_ACCESS and not access.may_run(roster, reader, agent):
         trigger = replace(trigger, cause=None)  # someone who would be refused learns nothing more
+    teammates = [roster[each.agent_id] for each in team.seats if each.agent_id] if team and not is_blocked else []
+    out_of_reach = [each for each in teammates if not access.may_run(roster, reader, each)]
+    ahead = _ahead_of(tx, trigger, run)
     return TriggerRow(
         trigger=trigger,
         agent=agent,
         team=team,
-        outlook=outlook,
+        outlook=_outlook(tx, trigger),
         run=run,
         merged=len({each.comment_id for each in tx.all(Trigger, run_id=run.id)}) - 1 if run else 0,
         watches=roster.get(trigger.watches),
         is_moot=is_moot,
         fallback_seconds=issues.fallback_seconds(tx, issue),
-        out_of_reach=tuple(each for each in seated if may_know and not access.may_run(roster, reader, each)),
+        out_of_reach=tuple(each for each in out_of_reach if access.may_manage(reader, each)),
         problem=runtime.problem if runtime and trigger.cause == Cause.RUNTIME_PROBLEM else None,
+        hidden=sum(not access.may_manage(reader, each) for each in out_of_reach),
+        is_leader_hidden=not (access.may_run(roster, reader, agent) or access.may_manage(reader, agent)),
+        whom_to_ask=refusals.whom_to_ask(roster, Target(agent.id, trigger.team_id), trigger.cause),
+        was_blocked=was_blocked,
+        assignee=roster.get(issue.assignee_id),
+        interruptible=ahead if ahead and runs.may_stop(tx, reader, ahead) else None,
     )
+
+
+def _ahead_of(tx: Tx, trigger: Trigger, run: Run | None) -> Run | None:
+    if run:
+        return runs.ahead_of(tx, run)
+    is_ticked = trigger.state == TriggerState.HELD and not trigger.watches
+    return queue.running(tx, *_place(tx, trigger)) if is_ticked else None

@@ -27,10 +27,11 @@ async def test_sending_twice_posts_once_and_a_late_cancel_shows_the_run(company,
     assert preview(channel) == {"reviewer": "Mentioned · started (run 1)"}
 
 
-async def test_cancel_leaves_no_trace(company, channel):
+async def test_cancel_hands_the_text_back_and_leaves_no_other_trace(company, channel):
     await channel.command("/beckon ask @reviewer look")
     await channel.click("preview_cancel")
-    assert (channel.seen(), company.stored(Draft), company.stored(Comment)) == ([], [], [])
+    assert channel.private() == ["Cancelled: nothing was posted. This is what you wrote.\n@reviewer look"]
+    assert (channel.notices(), company.stored(Draft), company.stored(Comment)) == ([], [], [])
 
 
 async def test_a_comment_that_starts_nobody_says_why_and_can_still_be_sent(company, channel):
@@ -50,7 +51,7 @@ async def test_send_does_not_start_an_agent_that_the_preview_did_not_show(compan
     await channel.command("/beckon assign @coder", by=company.bob)
     await channel.click("preview_start")
     assert company.running() == []
-    assert preview(channel) == {"coder": "Assignee · starts now"}
+    assert preview(channel) == {"coder": "Assignee · starts when the countdown ends"}
 
 
 async def test_its_author_can_delete_it_which_withdraws_what_has_not_started(company, channel):

@@ -1,7 +1,7 @@
 async def test_mention_preview_untick_answer_and_plain_reply(company, channel):
     thread = await channel.say("@reviewer @coder is this safe?")
     [preview] = channel.private()
-    assert "`@reviewer`\nMentioned · starts now" in preview
+    assert "`@reviewer`\nMentioned · starts when the countdown ends" in preview
     assert company.running() == []
 
     await channel.click("preview_toggle:coder")

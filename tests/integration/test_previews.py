@@ -38,8 +38,12 @@ async def test_the_preview_lists_the_fallback_which_depends_on_its_agent(company
 async def test_the_preview_lists_a_teams_agents_that_the_author_may_not_run(company, channel):
     await company.restart(agents={"coder": {"access": "owner"}})
     await channel.say("@delivery ship it", by=company.bob)
-    assert preview(channel, company.bob) == {"planner": "Team leader of `@delivery` · starts now"}
-    assert "You may not run `@coder`" in channel.private(by=company.bob)[0]
+    assert preview(channel, company.bob) == {"planner": "Team leader of `@delivery` · starts when the countdown ends"}
+    assert "You may not run 1 agent in this team" in channel.private(by=company.bob)[0]
+    assert "coder" not in str(ephemerals(channel, company.bob))
+
+    await channel.say("@delivery ship it", by=company.admin)
+    assert "You may not run `@coder`" in channel.private(by=company.admin)[0]
 
 
 async def test_a_refusal_does_not_give_away_who_leads_a_team(company, channel):
@@ -105,12 +109,12 @@ async def test_dont_ask_in_this_thread_holds_for_one_person_in_one_thread_and_ca
 
 
 @pytest.mark.parametrize("in_thread", [True, False])
-async def test_three_quick_messages_make_one_preview_and_one_run(company, channel, in_thread):
+async def test_three_quick_messages_are_shown_together_and_make_one_run(company, channel, in_thread):
     thread = await channel.say("@reviewer first")
     for text in ("@reviewer second", "@reviewer third"):
         await (thread if in_thread else channel).say(text)
     await company.wait(15)
-    assert len(channel.private() + thread.private()) == 1
+    assert all(word in (channel.private() + thread.private())[-1] for word in ("first", "second", "third"))
     assert all(word in company.call("reviewer").prompt for word in ("first", "second", "third"))
     await company.answer("reviewer")
     assert len(company.calls()) == 1
@@ -120,10 +124,11 @@ async def test_a_reply_to_a_joined_comment_joins_too_and_cancel_cancels_them_all
     await channel.say("@reviewer first")
     second = await channel.say("@reviewer second")
     await second.say("third")
-    await channel.click("preview_cancel")
+    await second.click("preview_cancel")
     await company.wait(15)
-    assert (second.private(), company.calls()) == ([], [])
-    assert "your 3 comments" in channel.private()[0]
+    assert company.calls() == []
+    assert "*Cancelled.*" in second.private()[0]
+    assert "your 3 comments" in second.private()[0]
 
 
 async def test_a_new_agent_an_unticked_one_or_another_author_gets_a_preview_of_its_own(company, channel):

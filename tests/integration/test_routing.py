@@ -37,7 +37,7 @@ async def test_a_reply_goes_to_the_agent_just_before_it_with_notes_skipped(compa
     await company.answer("coder")
     await thread.say("!note hmm")
     await thread.say("why?")
-    assert preview(thread) == {"coder": "Reply to its comment · starts now"}
+    assert preview(thread) == {"coder": "Reply to its comment · starts when the countdown ends"}
 
 
 async def test_a_later_reply_goes_to_the_agent_last_heard_even_after_a_restart(company, channel):
@@ -45,7 +45,9 @@ async def test_a_later_reply_goes_to_the_agent_last_heard_even_after_a_restart(c
     await thread.say("@Bob see this")
     await company.restart()
     await thread.say("one more question", by=company.bob)
-    assert preview(thread, company.bob) == {"reviewer": "Takes part in this discussion · starts now"}
+    assert preview(thread, company.bob) == {
+        "reviewer": "Takes part in this discussion · starts when the countdown ends"
+    }
 
 
 async def test_of_several_named_at_once_the_first_takes_the_reply(company, channel):
@@ -66,7 +68,7 @@ async def test_a_reply_among_people_does_not_fall_back_to_the_assignee(company, 
 async def test_a_top_level_comment_goes_to_the_assigned_teams_leader_and_not_to_a_person(company, channel):
     await assign(channel, "delivery")
     await channel.say("what is next?")
-    assert preview(channel) == {"planner": "Assignee, leading `@delivery` · starts now"}
+    assert preview(channel) == {"planner": "Assignee, leading `@delivery` · starts when the countdown ends"}
 
     await channel.command("/beckon assign @Bob")
     await channel.say("and you?", by=company.bob)

@@ -1,0 +1,42 @@
+"""These pure rules say what an edit does to a comment's triggers."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from core.domain.copies import row_of
+from core.domain.records import Trigger
+from core.domain.states import LIVE, Source
+
+
+@dataclass(frozen=True)
+class Changes:
+    kept: list[Trigger] = field(default_factory=list)  # each as it is from now on
+    dropped: list[Trigger] = field(default_factory=list)  # the new text does not give them, or asks afresh
+    added: list[Trigger] = field(default_factory=list)  # they get a preview
+
+
+def compare(before: Sequence[Trigger], after: Iterable[Trigger], started: Collection[int]) -> Changes:
+    """Compares the stored triggers with those that the new text gives. `started` has the ids of those that ran."""
+    changes, given = Changes(), {row_of(each): each for each in after}
+    for old in before:
+        new = given.get(row_of(old)) or (given.get(old.agent_id) if old.id in started else None)
+        if new and (kept := _keep(old, new, has_started=old.id in started)):
+            changes.kept.append(kept)
+        else:
+            changes.dropped.append(old)
+    served = {row_of(each) for each in changes.kept} | {each.agent_id for each in before if each.id in started}
+    changes.added.extend(new for row, new in given.items() if new.named and row not in served)
+    return changes
+
+
+def _keep(old: Trigger, new: Trigger, *, has_started: bool) -> Trigger | None:
+    """Returns what becomes of a trigger whose agent the new text reaches too, or None if it gives way."""
+    was_offer, is_offer = old.source == Source.OFFER, new.source == Source.OFFER
+    if is_offer and not was_offer:
+        return None
+    if has_started:
+        return replace(old, is_edited_out=False)
+    if old.state in LIVE:
+        return old if old.watches else replace(old, team_id=new.team_id, source=new.source, named=new.named)
+    is_newly_named = new.named and (not old.named or old.is_edited_out or was_offer != is_offer)
+    return None if is_newly_named else replace(old, named=new.named)
