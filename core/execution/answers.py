@@ -9,6 +9,7 @@ from core.domain.records import Comment, HandedFile, OutboxKind, Run, ThreadRequ
 from core.domain.states import Cause, CommentState, RunState
 from core.queueing import fallbacks, handoffs, runs, thread_requests
 from core.runtimes.protocol import File, Result
+from core.spend import ledger
 from core.store import Tx
 
 NO_REPLY = control_text.NO_REPLY
@@ -37,7 +38,7 @@ def read(result: Result) -> list[Section]:
 
 def finish(tx: Tx, run: Run, result: Result, sections: list[Section]) -> None:
     """Ends the run with its result. Of a run that has already ended, only the usage and the steps are kept."""
-    run = tx.change(run, usage=result.usage, steps=result.steps)
+    run = tx.change(ledger.record(tx, run, result.usage), steps=result.steps)
     if run.state != RunState.RUNNING:
         return None
     if result.failure:

@@ -16,6 +16,7 @@ from core.domain.states import Cause, RunState, TriggerState
 from core.execution import answers, prompts
 from core.queueing import approvals, fallbacks, gate, leader_reports, queue, runs, thread_requests
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
+from core.spend import ledger
 from core.store import Topic, Tx, database, queries
 
 REMOTE_LEASES = 3  # a laptop's network gets more patience than a process beside the database
@@ -164,6 +165,7 @@ def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
         queue.release_all(tx, later)
         run = queue.recount(tx, run)
     thread_requests.note_speakers(tx, run)
+    ledger.enter(tx, run)
     job, skipped = prompts.write(tx, run, triggers, requests)
     if skipped:
         tx.change(run, skipped=skipped)

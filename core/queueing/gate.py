@@ -1,6 +1,6 @@
 """The gate decides whether an agent may start. Every way to start one asks here, at the preview and at the start.
 
-`obstacle` holds the checks that apply to all: Access, a usable runtime and an open channel. The limit on runs per
+`obstacle` holds the checks that apply to all: Access, the runtime, the channel and budgets. The limit on runs per
 minute applies to what people start themselves; what agents start is limited by `max_agent_turns` instead.
 """
 
@@ -10,6 +10,7 @@ from core.domain import access
 from core.domain.records import Issue, Member, Target, Trigger
 from core.domain.states import Cause
 from core.queueing import queue
+from core.spend import budgets
 from core.store import Tx
 
 
@@ -22,7 +23,7 @@ def obstacle(tx: Tx, members: Sequence[Member], target: Target, issue_id: int | 
         return cause
     if issue_id and tx.get(Issue, issue_id).is_closed:
         return Cause.CLOSED
-    return None
+    return budgets.obstacle(tx, members, target.agent_id)
 
 
 def check(tx: Tx, trigger: Trigger) -> Cause | None:
