@@ -7,13 +7,13 @@ the real clock, as the workers' own timers do.
 import logging
 import time
 
-from core import outbox
+from core import erasure, outbox
 from core.domain import limits
 from core.domain.jobs import Job, Progress
 from core.domain.notices import Notice
-from core.domain.records import Comment, Prompt, Run, RuntimeRecord, Trigger, Upload, WorkerLease
+from core.domain.records import Comment, Run, RuntimeRecord, Trigger, Upload, WorkerLease
 from core.domain.states import Cause, RunState, TriggerState
-from core.execution import answers, prompts
+from core.execution import answers, prompt_store, prompts
 from core.queueing import approvals, fallbacks, gate, leader_reports, queue, runs, thread_requests
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
 from core.spend import ledger
@@ -41,7 +41,7 @@ def check_in(tx: Tx, report: CheckIn) -> Orders:
                 verdicts += filter(None, [approvals.ask(tx, run, request) for request in active.requests])
                 _note_progress(tx, run, active.progress)
     listed = {active.run_id for active in report.active}
-    jobs = [tx.get(Prompt, run_id).job for run_id in held - listed]  # the reply that carried them was lost
+    jobs = [prompt_store.load(tx, run_id) for run_id in held - listed]  # the reply that carried them was lost
     room = min(report.max_runs - len(held | listed), STARTS_PER_CHECK_IN)
     startable = tx.column(queries.STARTABLE, runtime=runtime.id, count=room) if room > 0 else []
     started = [job for run_id in startable if (job := _start_or_fail(tx, run_id, report.worker))]
@@ -52,6 +52,7 @@ def check_in(tx: Tx, report: CheckIn) -> Orders:
 
 def finish(tx: Tx, worker: str, runtime: str, result: Result, sections: list[answers.Section]) -> None:
     answers.finish(tx, _own_run(tx, worker, runtime, result.run_id), result, sections)
+    erasure.erase_again(tx, result.run_id)
 
 
 def upload(tx: Tx, worker: str, runtime: str, run_id: int, attachment_id: str) -> Upload:
@@ -99,7 +100,7 @@ def _own_run(tx: Tx, worker: str, runtime: str, run_id: int) -> Run:
 
 
 def _note_progress(tx: Tx, run: Run, progress: Progress | None) -> None:
-    if progress and not prompts.knows_erased(tx, run) and tx.change(run, progress=progress).has_line:
+    if progress and not run.read_deleted and tx.change(run, progress=progress).has_line:
         outbox.refresh_line(tx, run, thread_requests.newest_discussion(tx, run))
 
 
