@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from bot import presenters
 from bot.inbound import messages
 from bot.outbound import run_posts
+from bot.presenters import changes
 from bot.slack import UPLOAD, Identity, Json
 from bot.views import comments, notices
 from bot.views.blocks import View
@@ -76,8 +77,8 @@ class _Composer:
     def owner_gone(self) -> Call | None:
         return None
 
-    def change(self) -> Call | None:
-        return None
+    def change(self) -> Call:
+        return self._post(changes.message(self.tx, self.entry))
 
     def notice(self) -> Call:
         return self._post(self._notice())

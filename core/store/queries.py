@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from core.domain.states import LIVE, CommentKind, CommentState, RunState, TriggerState
+from core.store.branch_queries import WAITS_FOR_BRANCH
 from core.store.tables import comments, discussions, outbox, prompts, runs, triggers, workers
 
 
@@ -81,6 +82,7 @@ STARTABLE = (
             _overlap(_ahead.c.scope, runs.c.scope),
         )
     )
+    .where(~WAITS_FOR_BRANCH)
     .order_by(runs.c.turn, runs.c.id)
     .limit(sa.bindparam("count"))
 )
