@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from core import retention
-from core.domain.records import Approval, Draft, Preview, Publication, Run, Trigger
+from core.domain.records import Approval, Draft, Preview, Publication, Run, ThreadAllowance, Trigger
 from core.execution import claims, publishing
 from core.queueing import approvals, fallbacks, previews, runs
 from core.store import Store, StoreUnavailable, Tx
@@ -30,6 +30,7 @@ HANDLERS: dict[type, Callable[[Tx, Any], None]] = {
     Trigger: fallbacks.fire,
     Run: runs.on_deadline,
     Approval: approvals.time_out,
+    ThreadAllowance: Tx.remove,
     Publication: publishing.on_deadline,
 }
 _KINDS = list(HANDLERS)

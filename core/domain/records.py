@@ -500,7 +500,6 @@ class Effect:
     run_id: int
     agent_id: int
     call_id: str
-    comment_ids: tuple[int, ...]  # the requests that its run served
     tool: str
     arguments: str
     outcome: str | None = None  # None if the run ended before the tool answered

@@ -112,7 +112,6 @@ def _add_tables() -> None:
             "run_id": NUMBER,
             "agent_id": NUMBER,
             "call_id": sa.Text,
-            "comment_ids": sa.Text,
             "tool": sa.Text,
             "arguments": sa.Text,
         },
