@@ -14,7 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
-from core import retention
+from core import rereading, retention
 from core.domain.records import Approval, Draft, Preview, Publication, Run, ThreadAllowance, Trigger
 from core.execution import claims, publishing
 from core.queueing import approvals, fallbacks, previews, runs
@@ -37,7 +37,7 @@ _KINDS = list(HANDLERS)
 _EARLIEST = sa.union_all(
     *(
         sa.select(table.c.due_at, sa.literal_column(str(number)).label("kind"), table.c.id)
-        .where(table.c.due_at.is_not(None))
+        .where(table.c.due_at.is_not(None), rereading.lets_fire(table))
         .order_by(table.c.due_at, table.c.id)
         .limit(AT_ONCE)
         .subquery()

@@ -35,3 +35,4 @@ PROMPT_DIFF_CHARS = 20_000
 DIFF_FILES = 100
 GIT_SECONDS = 300
 SETUP_SECONDS = 1800
+CLOCK_SKEW_SECONDS = 3600  # how far this computer's clock may be ahead of Slack's

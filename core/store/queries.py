@@ -83,6 +83,11 @@ STARTABLE = (
         )
     )
     .where(~WAITS_FOR_BRANCH)
+    .where(
+        ~sa.exists().where(
+            triggers.c.run_id == runs.c.id, triggers.c.discussion_id == discussions.c.id, discussions.c.is_stale
+        )
+    )
     .order_by(runs.c.turn, runs.c.id)
     .limit(sa.bindparam("count"))
 )

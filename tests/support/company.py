@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack
 from bot.app import Beckon
 from bot.fake_slack import FakeSlack
 from bot.settings import Settings
+from core import rereading
 from core.config import Config
 from core.domain.records import Comment, Issue, Run
 from core.domain.states import RunState
@@ -92,6 +93,7 @@ class Company:
     async def start(self):
         self.beckon = await Beckon(Settings(self.environ), Config.model_validate(self.config), self.clock).__aenter__()
         await self.settle()
+        await self.wait(0)  # deadlines wait until their threads have been read again
 
     async def stop(self):
         """As abruptly as a crash."""
@@ -174,7 +176,7 @@ class Company:
         has_room = running < self.config["runtimes"].get("local", {}).get("max_runs", 20)
         startable = has_room and tx.column(queries.STARTABLE, runtime="local", count=1)
         waiting = tx.column(queries.LANES) or tx.select(Comment, queries.ALL_PENDING) or tx.all(Issue, is_known=False)
-        return bool(waiting or startable), running
+        return bool(waiting or startable or rereading.next_to_read(tx)), running
 
 
 class Channel:
