@@ -7,6 +7,7 @@ from core.domain import attachments, control_text, limits, markdown, mentions
 from core.domain.mentions import Mentions, Name
 from core.domain.records import Comment, HandedFile, OutboxKind, Run, ThreadRequest, Trigger
 from core.domain.states import Cause, CommentState, RunState
+from core.execution import changes
 from core.queueing import fallbacks, handoffs, runs, thread_requests
 from core.runtimes.protocol import File, Result
 from core.spend import ledger
@@ -60,6 +61,8 @@ def _complete(tx: Tx, run: Run, sections: list[Section], files: list[File]) -> N
     # With files but no words, only the status line is left to say what was skipped.
     run = runs.end(tx, run, RunState.COMPLETE, has_line=bool(files and run.skipped and not posted))
     newest = next(id for id in reversed(requests) if id in posted or not posted)
+    if not posted:
+        changes.post_alone(tx, run)
     for file in files:
         _hand_back(tx, run, requests[newest], file)
     is_split, answers = len(run.discussions) > 1 and any(section.number for section in sections), dict(posted)

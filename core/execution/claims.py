@@ -13,7 +13,7 @@ from core.domain.jobs import Job, Progress
 from core.domain.notices import Notice
 from core.domain.records import Comment, Run, RuntimeRecord, Trigger, Upload, WorkerLease
 from core.domain.states import Cause, RunState, TriggerState
-from core.execution import answers, prompt_store, prompts
+from core.execution import answers, branch_start, prompt_store, prompts
 from core.queueing import approvals, fallbacks, gate, leader_reports, queue, runs, thread_requests
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
 from core.spend import ledger
@@ -151,6 +151,8 @@ def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
     run = tx.locked(Run, run_id)
     if run.state != RunState.WAITING or queue.running(tx, run.issue_id, run.agent_id, run.scope):
         return None  # another replica was quicker
+    if not branch_start.prepare(tx, run):
+        return None
     triggers, requests, later = _admitted(tx, run)
     if not triggers:
         return None

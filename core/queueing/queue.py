@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from core import issues, outbox
+from core import outbox
 from core.domain import access
 from core.domain.notices import Notice
-from core.domain.records import Discussion, Issue, Requester, Run, Target, Trigger
+from core.domain.records import Discussion, Requester, Run, Target, Trigger
 from core.domain.states import LIVE, NEXT_RUN_STATES, Cause, RunState, TriggerState
-from core.queueing import pauses, thread_requests, turns
+from core.queueing import branches, pauses, thread_requests, turns
 from core.queueing.triggers import move as move_trigger
 from core.store import Topic, Tx, queries
 
@@ -46,6 +46,7 @@ def release_all(tx: Tx, triggers: Iterable[Trigger]) -> list[Run]:
     """Releases the triggers in time proportional to their number, and returns the runs that they are in."""
     by_place: dict[tuple[int, int, int], list[Trigger]] = {}
     for trigger in triggers:
+        branches.reserve(tx, trigger)
         by_place.setdefault(_place(tx, trigger), []).append(trigger)
         if trigger.team_id:
             discussion = tx.get(Discussion, trigger.discussion_id)
@@ -132,7 +133,7 @@ def show_if_offline(tx: Tx, run: Run) -> None:
 
 def _place(tx: Tx, trigger: Trigger) -> tuple[int, int, int]:
     """Returns the issue, the agent and the scope: what triggers must share in order to merge."""
-    return trigger.issue_id, trigger.agent_id, issues.scope(tx, tx.get(Issue, trigger.issue_id), trigger.discussion_id)
+    return trigger.issue_id, trigger.agent_id, branches.scope(tx, trigger)
 
 
 def _join(tx: Tx, place: tuple[int, int, int], triggers: list[Trigger]) -> Run:
@@ -157,6 +158,7 @@ def _add_run(tx: Tx, scope: int, triggers: Sequence[Trigger], **fields: Any) -> 
         issue_id=triggers[0].issue_id,
         agent_id=triggers[0].agent_id,
         scope=scope,
+        branch_id=branches.reserve(tx, triggers[0]),
         discussions=_discussions(triggers),
         requesters=requesters,
         runtime=runtime,
