@@ -8,12 +8,12 @@ import logging
 import time
 
 from core import erasure, outbox
-from core.domain import limits
+from core.domain import limits, tool_access
 from core.domain.jobs import Job, Progress
 from core.domain.notices import Notice
 from core.domain.records import Comment, Run, RuntimeRecord, Trigger, Upload, WorkerLease
 from core.domain.states import Cause, RunState, TriggerState
-from core.execution import answers, branch_start, prompt_store, prompts
+from core.execution import answers, branch_start, prompt_store, prompts, worker_facts
 from core.queueing import approvals, fallbacks, gate, leader_reports, queue, runs, thread_requests
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
 from core.spend import ledger
@@ -29,6 +29,7 @@ def check_in(tx: Tx, report: CheckIn) -> Orders:
     if not runtime:
         raise JobSourceRefusal(f'The bot\'s beckon.toml has no runtime "{report.runtime}"')
     lease = _renew(tx, report, runtime)
+    worker_facts.note(tx, report)
     if report.is_leaving:
         dismiss(tx, report.worker)
         return Orders(0)
@@ -156,6 +157,8 @@ def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
     triggers, requests, later = _admitted(tx, run)
     if not triggers:
         return None
+    if worker_facts.is_too_old(tx, worker, run):
+        return runs.fail(tx, tx.get(Run, run.id), Cause.WORKER_TOO_OLD)
     run = queue.move(
         tx,
         tx.get(Run, run.id),
@@ -187,7 +190,7 @@ def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], dict[int, Comment], list
         comment, cause = tx.find(Comment, id=trigger.comment_id), gate.check(tx, trigger)
         if not comment or not comment.is_readable:  # it was erased, or deleted while an earlier run had it
             runs.drop_requests(tx, [trigger], Cause.DELETED)
-        elif cause and cause != Cause.RUNTIME_PROBLEM:
+        elif cause and cause not in (Cause.RUNTIME_PROBLEM, Cause.TOOL_PROBLEM):
             _drop(tx, run, trigger, cause)
         elif comment.id in requests:
             triggers.append(trigger)
@@ -199,6 +202,9 @@ def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], dict[int, Comment], list
             room -= len(comment.text)
     if triggers and (problem := tx.roster.runtimes[run.runtime].problem):
         runs.fail(tx, tx.get(Run, run.id), Cause.RUNTIME_PROBLEM, problem)
+        return [], {}, []
+    if triggers and (problem := tool_access.problem(tx.roster, tx.roster[run.agent_id])):
+        runs.fail(tx, tx.get(Run, run.id), Cause.TOOL_PROBLEM, problem)
         return [], {}, []
     return triggers, requests, later
 

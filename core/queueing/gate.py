@@ -6,7 +6,7 @@ minute applies to what people start themselves; what agents start is limited by 
 
 from collections.abc import Sequence
 
-from core.domain import access
+from core.domain import access, tool_access
 from core.domain.records import Issue, Member, Target, Trigger
 from core.domain.states import Cause
 from core.queueing import queue
@@ -20,6 +20,8 @@ def obstacle(tx: Tx, members: Sequence[Member], target: Target, issue_id: int | 
     Access comes first, so that someone who is refused learns nothing more.
     """
     if cause := access.obstacle(tx.roster, members, target):
+        return cause
+    if cause := tool_access.obstacle(tx.roster, tx.roster[target.agent_id]):
         return cause
     if issue_id and tx.get(Issue, issue_id).is_closed:
         return Cause.CLOSED
