@@ -15,6 +15,7 @@ from bot import http
 from bot.inbound import downloads
 from bot.inbound.catch_up import CatchUp
 from bot.inbound.connection import Connection
+from bot.inbound.groups import GroupReader
 from bot.inbound.lookups import Lookups
 from bot.listeners import Services, buttons, commands, composer, direct, events, home, issue, pickers, who_runs
 from bot.listeners import colleagues as colleague_modals
@@ -66,6 +67,7 @@ class Beckon:
         self.catch_up = CatchUp(self.store, self.slack, self.directory)
         self.screens = ViewUpdater(self.slack)
         self.user_groups = UserGroups(self.store, self.slack)
+        self.group_reader = GroupReader(self.store, self.slack)
         self.runtimes = {
             name: (runtimes or {}).get(name) or build(name, section, settings.environ)
             for name, section in config.runtimes.items()
@@ -134,6 +136,7 @@ class Beckon:
         await asyncio.to_thread(database.migrate, self.store.engine)
         await self._identify()
         await self.store.run(roster_sync.load, self.config)
+        await self.group_reader.read_if_due()  # memberships may have changed while Beckon was down
         await self.store.run(claims.restart, alone=not self.store.is_shared)
         for runtime in self.runtimes.values():
             stack.push_async_callback(runtime.close)
@@ -155,7 +158,13 @@ class Beckon:
 
     async def _duties(self) -> None:
         """What only one replica does at a time."""
-        await _keep_running(self.deliverer.serve, self.directory.serve, self.catch_up.serve, self.user_groups.serve)
+        await _keep_running(
+            self.deliverer.serve,
+            self.directory.serve,
+            self.catch_up.serve,
+            self.user_groups.serve,
+            self.group_reader.serve,
+        )
 
     async def _identify(self) -> None:
         for pause in backoff():

@@ -15,9 +15,10 @@ import sqlalchemy as sa
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from core import rereading, retention
-from core.domain.records import Approval, Draft, Preview, Publication, Run, ThreadAllowance, Trigger
+from core.domain.records import Approval, Draft, LedgerEntry, Preview, Publication, Run, ThreadAllowance, Trigger
 from core.execution import claims, publishing
 from core.queueing import approvals, fallbacks, previews, runs
+from core.spend import budgets
 from core.store import Store, StoreUnavailable, Tx
 from core.store.tables import TABLES
 
@@ -30,6 +31,7 @@ HANDLERS: dict[type, Callable[[Tx, Any], None]] = {
     Trigger: fallbacks.fire,
     Run: runs.on_deadline,
     Approval: approvals.time_out,
+    LedgerEntry: budgets.on_deadline,
     ThreadAllowance: Tx.remove,
     Publication: publishing.on_deadline,
 }

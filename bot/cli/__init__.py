@@ -135,6 +135,19 @@ def show(id: Annotated[int, typer.Argument(min=1, max=10**18)], json: Json = Fal
     run_log.show(id, json)
 
 
+@app.command("usage")
+def _usage(
+    by: Annotated[str, typer.Option(metavar="WHAT", help="agent, person or channel.")] = "agent",
+    since: Annotated[str, typer.Option(metavar="PERIOD", help="Such as 30d, 12h, month or 2027-01-31.")] = "30d",
+    json: Json = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+) -> None:
+    """Show what was spent."""
+    from bot.cli import usage
+
+    usage.report(by, since, json, csv)
+
+
 @runtime_app.command()
 def token(name: str) -> None:
     """Issue the token of a remote runtime. Its old one stops working."""

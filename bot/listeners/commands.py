@@ -11,8 +11,10 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from bot import markup, presenters
 from bot.inbound import messages
 from bot.listeners import TRY_AGAIN, Services
+from bot.presenters import issue as issue_presenter
+from bot.presenters import spend
 from bot.slack import Identity, Json
-from bot.views import commands, issue_form, notices
+from bot.views import commands, notices
 from bot.views.blocks import View
 from core import issues
 from core.admin import issue_settings
@@ -65,7 +67,7 @@ def register(app: AsyncApp, services: Services) -> None:
         typed = markup.plain(text) if use_case in (_ask, _note, _assign) else ""
         try:
             await services.ensure_known(
-                command.member_id, None if use_case in (_help, _agents, _preview) else command.channel
+                command.member_id, None if use_case in (_help, _usage, _agents, _preview) else command.channel
             )
             view = await services.store.run(use_case, command)
             form = await services.store.run(_issue_form, command) if use_case is _issue else None
@@ -122,10 +124,11 @@ def _issue(tx: Tx, command: Command) -> View:
 
 
 def _issue_form(tx: Tx, command: Command) -> Json | None:
-    """Those who may change nothing get the facts instead."""
-    issue = issues.open_in(tx, command.channel)
-    may_change = tx.get(Member, command.member_id).is_full or issue.dm_with == command.member_id
-    return issue_form.form(issue, tx.roster.get(issue.assignee_id), tx.settings) if may_change else None
+    return issue_presenter.form(tx, command.member_id, command.channel)
+
+
+def _usage(tx: Tx, command: Command) -> View:
+    return spend.usage(tx, command.member_id, markup.plain(command.text))
 
 
 def _status(tx: Tx, command: Command) -> None:
@@ -196,5 +199,6 @@ SUBCOMMANDS: dict[str, Callable[[Tx, Command], View | None]] = {
     "preview": _preview,
     "agents": _agents,
     "runs": _runs,
+    "usage": _usage,
     "help": _help,
 }

@@ -22,6 +22,7 @@ SUBCOMMANDS = {
     "preview": ("countdown|auto|confirm|off|default", "choose your own previews"),
     "agents": ("[search]", "the agents and teams that you may run"),
     "runs": ("", "this channel's latest runs"),
+    "usage": ("[agent|person|channel] [30d]", "see what you and your agents have spent"),
     "help": ("", "all commands"),
 }
 SETTINGS = (
