@@ -13,8 +13,8 @@ from bot.fake_slack import FakeSlack
 from bot.settings import Settings
 from core import rereading
 from core.config import Config
-from core.domain.records import Comment, Issue, Run
-from core.domain.states import RunState
+from core.domain.records import Approval, Comment, Issue, Run
+from core.domain.states import ApprovalState, RunState
 from core.store import queries
 from tests.support.contract import check_calls
 from tests.support.model_server import ScriptedModel
@@ -172,8 +172,9 @@ class Company:
         return self.sandbox.is_settled and self.beckon.deliverer.is_idle and self.beckon.catch_up.is_idle
 
     def _work(self, tx):
-        running = len(tx.all(Run, state=RunState.RUNNING, runtime="local"))
-        has_room = running < self.config["runtimes"].get("local", {}).get("max_runs", 20)
+        runs = {run.id for run in tx.all(Run, state=RunState.RUNNING, runtime="local")}
+        running = len(runs - {each.run_id for each in tx.all(Approval, state=ApprovalState.OPEN)})
+        has_room = len(runs) < self.config["runtimes"].get("local", {}).get("max_runs", 20)
         startable = has_room and tx.column(queries.STARTABLE, runtime="local", count=1)
         waiting = tx.column(queries.LANES) or tx.select(Comment, queries.ALL_PENDING) or tx.all(Issue, is_known=False)
         return bool(waiting or startable or rereading.next_to_read(tx)), running

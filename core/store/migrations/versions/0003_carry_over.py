@@ -20,6 +20,7 @@ def upgrade() -> None:
     _insert("requesters", _requesters())
     _insert("requests", _requests())
     _insert("readings", _readings())
+    _insert("ledger", _ledger())
 
 
 def _requesters() -> Iterator[Row]:
@@ -50,6 +51,20 @@ def _readings() -> Iterator[Row]:
     for prompt in _read("prompts"):
         ids = {passage["comment_id"] for passage in json.loads(prompt.job)["passages"]}
         yield from ({"run_id": prompt.id, "comment_id": id} for id in ids if id)
+
+
+def _ledger() -> Iterator[Row]:
+    """Each run that started is divided equally among its requesters."""
+    for run in _read("runs"):
+        people = json.loads(run.requesters) if run.started_at is not None else []
+        used = {name: figure for name, figure in json.loads(run.usage).items() if 0 <= (figure or 0) <= 10**12}
+        for number, member_id in enumerate(people):
+            entry = {"run_id": run.id, "issue_id": run.issue_id, "agent_id": run.agent_id, "member_id": member_id}
+            for name in ("input_tokens", "output_tokens"):
+                share, remainder = divmod(used.get(name) or 0, len(people))
+                entry[name] = share + (number < remainder)
+            cost = used.get("cost_usd")
+            yield entry | {"at": run.started_at, "cost_usd": None if cost is None else cost / len(people)}
 
 
 def _read(table: str) -> Iterator[sa.Row[Any]]:
