@@ -44,12 +44,12 @@ def _cells(run: Entry) -> dict[str, str]:
         "Run": str(run["id"]),
         "Agent": f"@{run['agent']}",
         "Channel": f"#{run['channel_name']}" if run["channel_name"] else run["channel"],
-        "Asked by": ", ".join(run["requester_names"]),
         "State": run["state"],
         "Created": f"{datetime.fromisoformat(run['created']).astimezone():%Y-%m-%d %H:%M}",
         "Took": "" if run["seconds"] is None else f"{run['seconds']} s",
         "Tokens": ", ".join(tokens),
         "Cost": ("unknown" if has_started else "") if run["cost_usd"] is None else f"${run['cost_usd']:.4f}",
+        "Asked by": ", ".join(run["requester_names"]),
     }
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from core import outbox
-from core.config import AgentConfig, Config, RuntimeConfig, TeamConfig
+from core.config import AgentConfig, Config, RuntimeConfig, TeamConfig, approvers
 from core.domain.errors import SetupError
 from core.domain.handles import fold
 from core.domain.records import AccessChange, AgentOrTeam, Run, RuntimeRecord, TeamMember, Workspace
@@ -11,6 +11,7 @@ from core.domain.states import Cause, RunState
 from core.queueing import queue, runs
 from core.spend import budgets
 from core.store import Topic, Tx
+from core.tools import settings as tool_settings
 
 
 def save(tx: Tx, new: AgentOrTeam, by: str | None) -> AgentOrTeam:
@@ -38,6 +39,7 @@ def load(tx: Tx, config: Config) -> None:
     What has left the file is archived, and can then be restored and edited in Slack.
     """
     _install(tx)
+    tool_settings.load(tx, config.tools)
     for name, runtime in config.runtimes.items():
         load_runtime(tx, name, runtime)
     for gone in tx.all(RuntimeRecord):
@@ -66,7 +68,7 @@ def load(tx: Tx, config: Config) -> None:
 
 def load_runtime(tx: Tx, name: str, section: RuntimeConfig) -> None:
     _install(tx)
-    facts = section.model_dump(include={"kind", "owner", "access", "approvals"})
+    facts = section.model_dump(include={"kind", "owner", "access"}) | approvers.stored_as(section.approvals)
     old = tx.find(RuntimeRecord, id=name)
     if old and old.kind == section.kind:
         tx.change(old, **facts)
@@ -94,7 +96,12 @@ def _from_file(
     )
     if isinstance(section, AgentConfig):
         return replace(
-            shared, icon=section.icon, access=section.access, runtime=section.runtime, monthly_usd=section.monthly_usd
+            shared,
+            icon=section.icon,
+            access=section.access,
+            runtime=section.runtime,
+            tools=section.tools,
+            monthly_usd=section.monthly_usd,
         )
     members = [_team_member(name.strip().removeprefix("@"), role, ids) for name, role in section.members.items()]
     return replace(shared, icon=":busts_in_silhouette:", leader_id=ids[fold(section.leader)], seats=tuple(members))

@@ -1,10 +1,10 @@
-"""The roster holds all agents, teams, runtimes and listed user groups, as one value in which to look them up."""
+"""The roster holds all agents, teams, runtimes, tools and listed user groups, as one value to look them up in."""
 
 from collections.abc import Iterable
 
 from core.domain.handles import fold
 from core.domain.mentions import Name, spellings
-from core.domain.records import AgentOrTeam, ListedGroup, Member, RuntimeRecord, Target
+from core.domain.records import AgentOrTeam, ListedGroup, Member, RuntimeRecord, Target, ToolRecord
 
 
 class Roster:
@@ -14,9 +14,11 @@ class Roster:
         runtimes: Iterable[RuntimeRecord] = (),
         owners: Iterable[Member] = (),
         groups: Iterable[ListedGroup] = (),
+        tools: Iterable[ToolRecord] = (),
     ) -> None:
         self.colleagues = sorted(colleagues, key=lambda each: each.folded)
         self.runtimes = {runtime.id: runtime for runtime in runtimes}
+        self.tools = {tool.id: tool for tool in tools}
         self.owners = {owner.id: owner for owner in owners}
         self.groups = {group.id: frozenset(group.members) for group in groups}
         self._by_id = {each.id: each for each in self.colleagues}
