@@ -56,6 +56,7 @@ class Faults:
         self.strict_history = False  # one read a minute, of 15 messages: what distributed apps get
         self.strict_reads_per_minute = 1
         self._scripts: defaultdict[str, deque[Fault]] = defaultdict(deque)
+        self._lasting: list[tuple[str, str, Fault]] = []
         self._event_script: deque[str] = deque()
         self._buckets: dict[tuple[str, str], tuple[float, float]] = {}
 
@@ -75,6 +76,10 @@ class Faults:
     def drop_connection(self, method: str, *, after: bool = False, times: int = 1) -> None:
         self._scripts[method] += [Fault(after, drop=True)] * times
 
+    def always(self, method: str, text: str, fault: Fault) -> None:
+        """Fails every call whose arguments hold the text, as a proxy that objects to it would."""
+        self._lasting.append((method, text, fault))
+
     def repeat_event(self, times: int = 1) -> None:
         """The next event arrives again as a retry, although it was acked."""
         self._event_script += ["repeat"] * times
@@ -90,10 +95,14 @@ class Faults:
     def clear(self) -> None:
         """Ends all scripts and chances. The rate limits stay as they are."""
         self._scripts.clear()
+        self._lasting.clear()
         self._event_script.clear()
         self.chances = Chances()
 
-    def for_call(self, method: str, tier: int, channel: str) -> Fault:
+    def for_call(self, method: str, tier: int, channel: str, arguments: object = "") -> Fault:
+        for its_method, text, fault in self._lasting:
+            if its_method == method and text in str(arguments):
+                return fault
         if script := self._scripts.get(method):
             return script.popleft()
         if wait := self._over_limit(method, tier, channel):
