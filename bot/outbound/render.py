@@ -69,7 +69,7 @@ class _Composer:
         return self._ephemeral(presenters.explanation(self.tx, self.me, self.entry.member_id or "", comment))
 
     def whisper(self) -> Call:
-        return self._ephemeral(self._notice())
+        return self._ephemeral(presenters.previews.with_next_step(self.tx, self.entry, self._notice()))
 
     def direct(self) -> Call:
         return self._direct(self._notice())
@@ -81,7 +81,7 @@ class _Composer:
         return self._post(changes.message(self.tx, self.entry))
 
     def notice(self) -> Call:
-        return self._post(self._notice())
+        return self._post(presenters.previews.with_next_step(self.tx, self.entry, self._notice()))
 
     def answer(self) -> Call | None:
         comment = self.tx.get(Comment, self.entry.about)
