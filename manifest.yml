@@ -32,6 +32,10 @@ features:
       type: message
       callback_id: who_runs
       description: See which agents this message started, and why
+    - name: Watch this app
+      type: message
+      callback_id: watch_app
+      description: Send this app's messages in this channel to an agent
 oauth_config:
   scopes:
     bot:

@@ -17,7 +17,19 @@ from bot.inbound.catch_up import CatchUp
 from bot.inbound.connection import Connection
 from bot.inbound.groups import GroupReader
 from bot.inbound.lookups import Lookups
-from bot.listeners import Services, buttons, commands, composer, direct, events, home, issue, pickers, who_runs
+from bot.listeners import (
+    Services,
+    automations,
+    buttons,
+    commands,
+    composer,
+    direct,
+    events,
+    home,
+    issue,
+    pickers,
+    who_runs,
+)
 from bot.listeners import colleagues as colleague_modals
 from bot.outbound.delivery import Deliverer
 from bot.outbound.user_groups import UserGroups
@@ -25,6 +37,7 @@ from bot.outbound.view_updater import ViewUpdater
 from bot.settings import Settings
 from bot.slack import BAD_TOKEN, RateLimited, Refused, Slack, Unclear, backoff
 from core.admin import roster_sync
+from core.automations import from_file
 from core.config import Config
 from core.domain.errors import SetupError
 from core.election import Election
@@ -122,6 +135,7 @@ class Beckon:
             authorize=authorize,
         )
         app.error(_log_fault)
+        automations.register(app, services)  # before the listener that takes every other /beckon
         # The first listener that matches wins, and a button in Home or a modal is answered there.
         for listeners in (commands, composer, who_runs, home, colleague_modals, issue, direct, pickers, buttons):
             listeners.register(app, services)
@@ -136,6 +150,9 @@ class Beckon:
         await asyncio.to_thread(database.migrate, self.store.engine)
         await self._identify()
         await self.store.run(roster_sync.load, self.config)
+        await self.store.run(from_file.load, self.config)
+        with contextlib.suppress(Unclear):
+            await self.directory.ensure_members(*from_file.owners(self.config))
         await self.group_reader.read_if_due()  # memberships may have changed while Beckon was down
         await self.store.run(claims.restart, alone=not self.store.is_shared)
         for runtime in self.runtimes.values():

@@ -15,7 +15,18 @@ import sqlalchemy as sa
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from core import rereading, retention
-from core.domain.records import Approval, Draft, LedgerEntry, Preview, Publication, Run, ThreadAllowance, Trigger
+from core.automations import manage
+from core.domain.records import (
+    Approval,
+    Automation,
+    Draft,
+    LedgerEntry,
+    Preview,
+    Publication,
+    Run,
+    ThreadAllowance,
+    Trigger,
+)
 from core.execution import claims, publishing
 from core.queueing import approvals, fallbacks, previews, runs
 from core.spend import budgets
@@ -31,6 +42,7 @@ HANDLERS: dict[type, Callable[[Tx, Any], None]] = {
     Trigger: fallbacks.fire,
     Run: runs.on_deadline,
     Approval: approvals.time_out,
+    Automation: manage.on_deadline,
     LedgerEntry: budgets.on_deadline,
     ThreadAllowance: Tx.remove,
     Publication: publishing.on_deadline,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bot import presenters
 from bot.inbound import messages
 from bot.outbound import run_posts
-from bot.presenters import changes
+from bot.presenters import automations, changes
 from bot.slack import UPLOAD, Identity, Json
 from bot.views import comments, notices
 from bot.views.blocks import View
@@ -80,6 +80,15 @@ class _Composer:
     def change(self) -> Call:
         return self._post(changes.message(self.tx, self.entry))
 
+    def automation(self) -> Call:
+        return self._post(automations.announcement(self.tx, self.entry))
+
+    def follow_up(self) -> Call:
+        comment = self.tx.get(Comment, self.entry.about)
+        agent = self.tx.roster[comment.agent_id or 0]
+        view = automations.own_follow_up(self.tx, self.entry, comment)
+        return self._post(view, comments.persona(agent), agent=agent.handle)
+
     def notice(self) -> Call:
         return self._post(presenters.previews.with_next_step(self.tx, self.entry, self._notice()))
 
@@ -117,6 +126,7 @@ class _Composer:
         draft = self.tx.get(Draft, self.entry.about)
         [author] = self.tx.members([draft.member_id])
         view = comments.draft(draft, author, self.tx.roster.get(draft.assignee_id))
+        view = automations.scheduled(self.tx, draft) if draft.automation_id else view
         return self._post(view, member=author.id, kind=draft.kind)
 
     def erase(self) -> Call:

@@ -23,6 +23,9 @@ SUBCOMMANDS = {
     "agents": ("[search]", "the agents and teams that you may run"),
     "runs": ("", "this channel's latest runs"),
     "usage": ("[agent|person|channel] [30d]", "see what you and your agents have spent"),
+    "every": ("WHEN TEXT", "run agents on a schedule, such as weekday 9:00"),
+    "watch": ("[APP @HANDLE WORDS]", "send another app's messages to an agent"),
+    "automations": ("", "this channel's schedules, follow-ups and watches"),
     "help": ("", "all commands"),
 }
 SETTINGS = (
@@ -42,7 +45,7 @@ def help(problem: str = "") -> View:
             section(opening),
             section(f"{commands}\n`/note TEXT`  post a note that wakes no agent"),
             section(
-                "*In threads*, where Slack allows no slash command, type `!note TEXT`, `!stop`, `!mute` or `!why`."
+                "*In threads*, where Slack allows no slash command, type `!note TEXT`, `!later 1h TEXT`, `!stop`, `!mute` or `!why`."
             ),
             context(
                 "A message's ⋮ menu has *Reply with preview*, *Add note* and *Who runs?* Agents are in the Home tab."

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from core.config.automations import ScheduleConfig, WatchConfig
 from core.config.runtimes import AcpConfig, ModelConfig, RemoteConfig, RuntimeConfig
 from core.config.tools import ToolConfig, ToolName, ToolNames
 from core.config.values import (
@@ -23,6 +24,7 @@ from core.config.values import (
     lower_keys,
     member_id,
 )
+from core.domain import limits
 from core.domain.states import Merge, PreviewMode
 
 __all__ = [
@@ -98,3 +100,9 @@ class Config(Section):
     tools: Annotated[dict[ToolName, ToolConfig], BeforeValidator(lower_keys)] = {}
     agents: dict[Handle, AgentConfig] = {}
     teams: dict[Handle, TeamConfig] = {}
+    schedules: Annotated[dict[Name, ScheduleConfig], BeforeValidator(lower_keys)] = Field(
+        {}, max_length=limits.AUTOMATIONS_IN_FILE
+    )
+    watches: Annotated[dict[Name, WatchConfig], BeforeValidator(lower_keys)] = Field(
+        {}, max_length=limits.AUTOMATIONS_IN_FILE
+    )

@@ -19,6 +19,7 @@ from core.config import (
     WorkspaceConfig,
     tools,
 )
+from core.config.automations import ScheduleConfig, WatchConfig
 from core.config.runtimes import KINDS
 from core.domain import handles, limits
 from core.domain.errors import SetupError
@@ -35,6 +36,8 @@ TABLES: dict[str, type[BaseModel]] = {
     "tools": tools.ToolConfig,
     "agents": AgentConfig,
     "teams": TeamConfig,
+    "schedules": ScheduleConfig,
+    "watches": WatchConfig,
 }
 TYPES = {
     "string": 'text in quotes, like "this"',
@@ -197,6 +200,9 @@ def _reference_faults(document: dict[str, Any]) -> Iterator[Fault]:
     for name, table in _tables(document, "agents"):
         if isinstance(runtime := table.get("runtime"), str) and runtime.strip().lower() not in runtimes:
             yield ("agents", name, "runtime"), f'there is no runtime "{runtime}". {_suggest(runtime, runtimes)}'
+    for name, table in _tables(document, "watches"):
+        if isinstance(agent := table.get("agent"), str) and _fold(agent) not in taken:
+            yield ("watches", name, "agent"), f'there is no agent or team "{agent}". {_suggest(agent, taken)}'
     for name, table in _tables(document, "teams"):
         if isinstance(leader := table.get("leader"), str) and _fold(leader) not in agents:
             yield ("teams", name, "leader"), f'there is no agent "{leader}". {_suggest(leader, agents)}'

@@ -525,6 +525,8 @@ class OutboxKind(StrEnum):
     WHISPER = auto()
     PAUSE = auto()
     NOTICE = auto()
+    FOLLOW_UP = auto()  # an agent's note to itself, when its time has come
+    AUTOMATION = auto()  # news of a schedule, a follow-up or a watch
     CHANGE = auto()
     LINK = auto()
     FILE = auto()
