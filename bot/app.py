@@ -48,6 +48,7 @@ from core.runtimes.protocol import Runtime
 from core.runtimes.worker import Worker
 from core.store import Store, StoreUnavailable, Topic, database
 from core.timers import Timers
+from core.tools.toolbox import Tools
 
 Loop = Callable[[], Awaitable[None]]
 FLUSH_SECONDS = 5
@@ -86,7 +87,8 @@ class Beckon:
             for name, section in config.runtimes.items()
             if section.kind != "remote"
         }
-        self.workers = [Worker(self.desk, name, runtime) for name, runtime in self.runtimes.items()]
+        self.tools = Tools(config.tools, settings.environ)
+        self.workers = [Worker(self.desk, name, runtime, self.tools) for name, runtime in self.runtimes.items()]
         self.bolt = self._bolt()
         self.connection = None
         if app_token:
@@ -155,6 +157,7 @@ class Beckon:
             await self.directory.ensure_members(*from_file.owners(self.config))
         await self.group_reader.read_if_due()  # memberships may have changed while Beckon was down
         await self.store.run(claims.restart, alone=not self.store.is_shared)
+        stack.push_async_callback(self.tools.close)
         for runtime in self.runtimes.values():
             stack.push_async_callback(runtime.close)
         if address := self.settings.http:

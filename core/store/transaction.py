@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from core.config import WorkspaceConfig
 from core.domain.notices import Notice, Refusal
-from core.domain.records import AgentOrTeam, Issue, ListedGroup, Member, RuntimeRecord, Workspace
+from core.domain.records import AgentOrTeam, Issue, ListedGroup, Member, RuntimeRecord, ToolRecord, Workspace
 from core.domain.roster import Roster
 from core.store import prepared
 from core.store.prepared import Statement
@@ -131,7 +131,9 @@ class Tx:
                 colleagues = self.all(AgentOrTeam)
                 owners = self.all(Member, id=tuple({each.owner for each in colleagues if each.owner}))
                 self._rosters.clear()
-                roster = Roster(colleagues, self.all(RuntimeRecord), owners, self.all(ListedGroup))
+                roster = Roster(
+                    colleagues, self.all(RuntimeRecord), owners, self.all(ListedGroup), self.all(ToolRecord)
+                )
                 self._roster = self._rosters[version] = roster
         return self._roster
 
