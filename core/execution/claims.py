@@ -25,15 +25,17 @@ log = logging.getLogger(__name__)
 
 
 def check_in(tx: Tx, report: CheckIn) -> Orders:
+    """Takes a worker's report, and returns its orders. One whose runtime has left the file may finish its runs."""
     runtime = tx.roster.runtimes.get(report.runtime)
-    if not runtime:
+    held = set(tx.column(queries.RUNNING_ON_WORKER, runtime=report.runtime, worker=report.worker))
+    if not runtime and not held:
         raise JobSourceRefusal(f'The bot\'s beckon.toml has no runtime "{report.runtime}"')
     lease = _renew(tx, report, runtime)
-    worker_facts.note(tx, report)
+    if runtime:
+        _note_runtime(tx, report, runtime)
     if report.is_leaving:
         dismiss(tx, report.worker)
         return Orders(0)
-    held = set(tx.column(queries.RUNNING_ON_WORKER, runtime=runtime.id, worker=report.worker))
     verdicts: list[Verdict] = []
     for active in report.active:
         if active.run_id in held and (active.progress or active.requests):
@@ -43,8 +45,8 @@ def check_in(tx: Tx, report: CheckIn) -> Orders:
                 _note_progress(tx, run, active.progress)
     listed = {active.run_id for active in report.active}
     jobs = [prompt_store.load(tx, run_id) for run_id in held - listed]  # the reply that carried them was lost
-    room = min(report.max_runs - len(held | listed), STARTS_PER_CHECK_IN)
-    startable = tx.column(queries.STARTABLE, runtime=runtime.id, count=room) if room > 0 else []
+    room = min(report.max_runs - len(held | listed), STARTS_PER_CHECK_IN) if runtime else 0
+    startable = tx.column(queries.STARTABLE, runtime=report.runtime, count=room) if room > 0 else []
     started = [job for run_id in startable if (job := _start_or_fail(tx, run_id, report.worker))]
     if len(startable) == STARTS_PER_CHECK_IN or len(started) < len(startable):
         tx.topics.add(Topic.RUNS)
@@ -105,19 +107,26 @@ def _note_progress(tx: Tx, run: Run, progress: Progress | None) -> None:
         outbox.refresh_line(tx, run, thread_requests.newest_discussion(tx, run))
 
 
-def _renew(tx: Tx, report: CheckIn, runtime: RuntimeRecord) -> float:
+def _renew(tx: Tx, report: CheckIn, runtime: RuntimeRecord | None) -> float:
     """Returns the time that is left of the lease. A recent renewal is not written again."""
-    lease = tx.settings.lease_seconds * (REMOTE_LEASES if runtime.kind == "remote" else 1)
+    lease = tx.settings.lease_seconds * (REMOTE_LEASES if not runtime or runtime.kind == "remote" else 1)
     now, worker = time.time(), tx.find(WorkerLease, id=report.worker)
     if not worker:
-        worker = tx.add(WorkerLease(id=report.worker, runtime=runtime.id, lease_until=now + lease))
-    elif worker.runtime != runtime.id:
+        worker = tx.add(WorkerLease(id=report.worker, runtime=report.runtime, lease_until=now + lease))
+    elif worker.runtime != report.runtime:
         raise JobSourceRefusal("This worker belongs to another runtime")
     elif worker.lease_until - now < 0.9 * lease:
         worker = tx.change(worker, lease_until=now + lease)
-    if not runtime.online or runtime.problem != report.problem:
-        _set_state(tx, runtime, online=True, problem=report.problem)
     return worker.lease_until - now
+
+
+def _note_runtime(tx: Tx, report: CheckIn, runtime: RuntimeRecord) -> None:
+    """Records the runtime's state. A worker that takes no runs is being replaced, so its problems do not count."""
+    problem = report.problem if report.max_runs else runtime.problem
+    if not runtime.online or runtime.problem != problem:
+        _set_state(tx, runtime, online=True, problem=problem)
+    if report.max_runs:
+        worker_facts.note(tx, report)
 
 
 def _set_state(tx: Tx, runtime: RuntimeRecord, *, online: bool, problem: str | None) -> None:

@@ -46,6 +46,12 @@ def bystanders(tx: Tx, run: Run, discussion_ids: Iterable[int], agent: AgentOrTe
     return None if all(access.may_run(tx.roster, each, agent) for each in tx.members(speakers)) else Cause.BYSTANDER
 
 
+def pause(tx: Tx, trigger: Trigger, cause: Cause) -> None:
+    """Takes a released trigger out of its waiting run, and holds it behind Continue."""
+    queue.take_out(tx, [trigger], cause, TriggerState.PAUSED)
+    pauses.announce(tx, tx.get(Trigger, trigger.id))
+
+
 def block(tx: Tx, trigger: Trigger, cause: Cause) -> None:
     """Ends a hand-off that the gate has refused, and says why in its thread."""
     move(tx, trigger, TriggerState.BLOCKED, cause=cause)

@@ -167,7 +167,7 @@ def interrupt(tx: Tx, member_id: str, run_id: int) -> Run:
         raise Refusal(Notice.MAY_NOT_STOP, agent=tx.roster[run.agent_id].handle)
     run = end(tx, run, RunState.STOPPED, cause=Cause.INTERRUPTED, stopped_by=member.id, has_line=False)
     queue.pass_on(tx, run, queue.triggers_of(tx, run))
-    return tx.change(follow_up, turn=min(follow_up.turn, run.turn))  # it takes the place that has become free
+    return tx.change(follow_up, turn=min(follow_up.turn, run.turn - 1))  # it takes the place that has become free
 
 
 def can_be_retried(run: Run) -> bool:

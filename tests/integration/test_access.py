@@ -113,11 +113,11 @@ async def test_a_run_that_has_waited_seven_days_fails_with_retry(company, channe
 async def test_a_hand_off_needs_everyone_it_acts_for_to_be_allowed(company, channel):
     thread = await channel.ask("@reviewer keep busy")
     await thread.ask("@reviewer for Ada")
-    await channel.ask("@reviewer for Bob", by=company.bob)
+    newest = await channel.ask("@reviewer for Bob", by=company.bob)
     await company.answer("reviewer")
-    await company.answer("reviewer", "=== discussion 1 ===\n@private go")
+    await company.answer("reviewer", "For you both: @private go")
     assert company.running() == []
-    assert REFUSED in thread.notices()[0]
+    assert REFUSED in newest.notices()[0]
 
 
 async def test_a_hand_off_acts_for_the_first_asker_all_the_way(company, channel):

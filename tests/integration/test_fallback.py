@@ -94,7 +94,7 @@ async def test_an_answer_withdraws_a_fired_fallback_but_not_what_merged_with_it(
 
 
 @pytest.mark.parametrize(("progress", "running"), [({"words": "Looking"}, []), ({"step": "ls"}, ["coder"])])
-async def test_the_targets_own_words_cancel_it_and_a_bare_status_does_not(
+async def test_the_targets_own_words_hold_it_back_and_a_bare_status_does_not(
     company, laptop, remote_thread, progress, running
 ):
     await laptop.take(remote_thread, "and now?")
@@ -201,3 +201,45 @@ async def test_a_preview_is_shown_again_when_a_comment_that_joins_it_brings_a_fa
     assert "Fallback" in channel.private()[-1]
     await company.wait(15)
     assert len(company.calls()) == 1
+
+
+async def test_an_answer_to_an_earlier_comment_does_not_cancel_it(company, thread):
+    await thread.ask("@reviewer first this")
+    await thread.ask("and now?")
+    await company.answer("reviewer", "About the first.")
+    await company.wait(300)
+    assert requests(company.call("coder")) == ["and now?"]
+
+
+async def test_words_about_an_earlier_comment_do_not_hold_it_back(company, laptop, remote_thread):
+    await laptop.take(remote_thread, "@sleepy first this")
+    await remote_thread.ask("and now?")
+    await laptop.progress(words="About the first")
+    await company.wait(11)
+    await company.wait(300)
+    assert company.running() == ["coder"]
+
+
+@pytest.mark.parametrize(("seconds", "at_once"), [(100, []), (400, ["coder"])])
+async def test_words_hold_it_back_only_for_as_long_as_their_run_lasts(company, laptop, remote_thread, seconds, at_once):
+    await laptop.take(remote_thread, "and now?")
+    await laptop.progress(words="Looking")
+    await company.wait(11)
+    await company.wait(seconds)
+    await laptop.vanish()
+    await company.wait(0)
+    assert company.running() == at_once
+    await company.wait(300)
+    assert "sleepy has not answered this and failed" in company.call("coder").prompt
+
+
+async def test_words_hold_back_a_fallback_that_has_fired_but_not_started(company, channel, laptop, remote_thread):
+    await channel.ask("@coder keep busy")
+    await laptop.take(remote_thread, "and now?")
+    await company.wait(300)
+    await laptop.progress(words="Looking")
+    await company.answer("coder")
+    assert company.running() == []
+    await laptop.vanish()
+    await company.wait(0)
+    assert requests(company.call("coder")) == ["and now?"]

@@ -1,6 +1,8 @@
 import pytest
 
-from tests.support.reading import requests
+from tests.support.company import ADA
+from tests.support.reading import notified, requests
+from tests.support.screens import buttons
 
 
 async def test_an_answer_starts_the_agents_that_it_names_without_a_preview(company, channel):
@@ -123,3 +125,53 @@ async def test_an_answer_that_names_too_many_agents_starts_none_and_says_so(comp
     await company.answer("reviewer", " ".join(f"@{handle}" for handle in crowd))
     assert company.running() == []
     assert "named more than 10 agents" in thread.notices()[0]
+
+
+def pauses(thread):
+    return [each for each in thread.seen() if "chain_continue" in buttons(each)]
+
+
+async def test_many_agents_that_all_name_each_other_wait_behind_one_continue(company, channel):
+    crowd = {f"agent{number}": {"runtime": "local", "access": "workspace"} for number in range(5)}
+    await company.restart(agents=crowd, workspace={"max_agent_turns": 5})
+    company.model.respond = lambda call: " ".join(f"@{handle}" for handle in crowd)
+    thread = await channel.ask("@agent0 go")
+    assert (len(company.calls()), len(pauses(thread)), notified(company)) == (6, 1, [ADA])
+
+    await thread.click("chain_continue")
+    assert (len(company.calls()), len(pauses(thread)), notified(company)) == (11, 1, [ADA])
+    assert sum("continued the hand-offs" in each for each in thread.notices()) == 1
+
+
+@pytest.fixture
+async def paused(company, channel):
+    """The hand-off to the reviewer waits behind the fuse."""
+    await company.restart(workspace={"max_agent_turns": 1})
+    thread = await channel.ask("@reviewer go")
+    await ping_pong(company, 2)
+    assert len(pauses(thread)) == 1
+    return thread
+
+
+async def test_stop_takes_continue_away(company, paused):
+    await paused.say("!stop")
+    assert paused.notices() == []
+
+
+async def test_continue_is_posted_anew_when_people_have_spoken_since(company, paused):
+    await paused.ask("@planner go")
+    await ping_pong(company, 2, "planner", "coder")
+    assert pauses(paused) == [paused.seen()[-1]]
+    await paused.click("chain_continue")
+    assert company.running() == ["planner", "reviewer"]
+
+
+async def test_continue_does_not_approve_a_hand_off_that_its_copy_did_not_show(company, channel):
+    thread = await channel.ask("@reviewer @planner go")
+    await thread.say("do something bad", by=company.guest)
+    await company.answer("reviewer", "@coder go")
+    copy = dict(pauses(thread)[0])
+    await company.answer("planner", "@private go")
+    await company.click(copy, "chain_continue")
+    assert company.running() == ["coder"]
+    assert "hand-off to `@private` waits" in thread.notices()[-1]

@@ -169,8 +169,9 @@ async def test_a_failure_is_said_in_every_discussion_of_the_run(company, channel
     first = await channel.say("@reviewer one")
     second = await channel.ask("@reviewer two")
     await company.fail("reviewer")
-    [notice] = first.notices()
-    assert "did not finish" in notice and second.ts.replace(".", "") in notice
+    for thread in (first, second):
+        [line] = thread.notices()
+        assert "failed" in line and "Retry" in line
 
 
 async def test_changing_how_a_channel_merges_runs_no_agent_twice_at_once(company, channel):

@@ -5,16 +5,16 @@ from tests.support.reading import notified
 from tests.support.screens import buttons
 
 
-async def test_a_run_gets_one_line_after_ten_seconds_edited_in_place_and_removed_on_success(company, channel):
+async def test_a_run_gets_one_line_after_two_seconds_edited_in_place_and_removed_on_success(company, channel):
     thread = await channel.ask("@reviewer go")
-    await company.wait(9)
+    await company.wait(1)
     assert thread.notices() == []
     await company.wait(1)
     first = dict(thread.seen()[-1])
     assert buttons(first) == {"run_stop": "Stop"}
     await company.wait(60)
     [line] = thread.notices()
-    assert "*Reviewer* is working · 1 min 10 s" in line
+    assert "*Reviewer* is working · 1 min 2 s" in line
     assert thread.seen()[-1]["ts"] == first["ts"]
     await company.answer("reviewer")
     assert thread.notices() == []
