@@ -84,6 +84,7 @@ async def _runtime(settings: Settings, config: Config, url: str, token: str, all
     from core.runtimes.build import build
     from core.runtimes.remote import RemoteJobSource
     from core.runtimes.worker import Worker
+    from core.tools.toolbox import Tools
 
     async with contextlib.AsyncExitStack() as stack:
         source = RemoteJobSource(url, token, allow_http)
@@ -103,7 +104,9 @@ async def _runtime(settings: Settings, config: Config, url: str, token: str, all
             )
         executor = build(name, section, settings.environ)
         stack.push_async_callback(executor.close)
-        worker = Worker(source, name, executor)
+        tools = Tools(config.tools, settings.environ)
+        stack.push_async_callback(tools.close)
+        worker = Worker(source, name, executor, tools)
         serving = asyncio.create_task(worker.serve())
         stack.push_async_callback(asyncio.wait, [serving])
         stack.callback(serving.cancel)
