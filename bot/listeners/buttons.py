@@ -6,7 +6,7 @@ from collections.abc import Callable
 from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncRespond
 
 from bot import presenters
-from bot.listeners import TRY_AGAIN, Services, clicks, preview_buttons
+from bot.listeners import TRY_AGAIN, Services, automation_buttons, clicks, preview_buttons
 from bot.listeners.clicks import REMOVED as REMOVED
 from bot.listeners.clicks import Click as Click
 from bot.slack import Json
@@ -19,6 +19,8 @@ from core.inbound import drafts
 from core.queueing import approvals, handoffs, runs
 from core.store import Tx
 
+# A handler returns the view that replaces the clicked message, or None to leave it. It refuses by raising `Refusal`.
+Handler = Callable[[Tx, Click], View | None]
 VERDICTS = {
     "tool_allow": ApprovalState.ALLOWED,
     "tool_allow_run": ApprovalState.ALLOWED_FOR_RUN,
@@ -40,13 +42,18 @@ async def apply(services: Services, body: Json) -> tuple[View | None, bool]:
     try:
         click = clicks.read(body, services.me)
         await services.ensure_known(click.member_id)
-        is_in_row = click.action in IN_PREVIEWS and click.kind in ("preview", "comment")
-        handler = IN_PREVIEWS[click.action] if is_in_row else BUTTONS[click.action]
-        return await services.store.run(handler, click), False
+        return await services.store.run(_handler(click), click), False
     except Refusal as refusal:
         return notices.notice(refusal.notice, refusal.details), True
     except TRY_AGAIN:
         return commands.busy(""), True
+
+
+def _handler(click: Click) -> Handler:
+    if click.kind == "automation":  # a schedule's preview has Start and Cancel too
+        return automation_buttons.press
+    is_in_row = click.action in IN_PREVIEWS and click.kind in ("preview", "comment")
+    return IN_PREVIEWS[click.action] if is_in_row else BUTTONS[click.action]
 
 
 def _stop(tx: Tx, click: Click) -> View | None:
@@ -75,8 +82,7 @@ def _delete(tx: Tx, click: Click) -> None:
     drafts.retract(tx, click.member_id, click.id)
 
 
-# A handler returns the view that replaces the clicked message, or None to leave it. It refuses by raising `Refusal`.
-BUTTONS: dict[str, Callable[[Tx, Click], View | None]] = {
+BUTTONS: dict[str, Handler] = {
     "preview_toggle": preview_buttons.toggle,
     "preview_toggle_fallback": preview_buttons.toggle,
     "preview_start": preview_buttons.start,
@@ -91,6 +97,7 @@ BUTTONS: dict[str, Callable[[Tx, Click], View | None]] = {
     "run_interrupt": _interrupt,
     "chain_continue": _continue,
     "comment_delete": _delete,
+    **dict.fromkeys(automation_buttons.ACTIONS, automation_buttons.press),
     **dict.fromkeys(VERDICTS, _decide),
 }
 # In a row of a preview or an explanation, these buttons name that record instead of a run.

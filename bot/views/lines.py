@@ -28,6 +28,8 @@ OUTLOOKS = {
     Outlook.JOINS: "joins its waiting run",
     Outlook.FOLLOWS: "follows its current run",
     Outlook.OFFLINE: "waits for its runtime, which is offline",
+    Outlook.BEHIND_ANOTHER: "starts after {first}, which goes first on their shared branch",
+    Outlook.PAUSES: f"will wait for Continue: {CAUSES[Cause.OTHERS_CHANGES]}",
 }
 # An ephemeral stays as it was sent. So a countdown does not say "now", and a run is told of in the past tense.
 COUNTING_DOWN = OUTLOOKS | {Outlook.STARTS: "starts when the countdown ends"}
@@ -36,6 +38,8 @@ QUEUED = {
     Outlook.JOINS: "joined its waiting run",
     Outlook.FOLLOWS: "queued behind its current run",
     Outlook.OFFLINE: "queued for its runtime, which was offline",
+    Outlook.BEHIND_ANOTHER: "queued behind {first} on their shared branch",
+    Outlook.PAUSES: f"queued, to wait for Continue: {CAUSES[Cause.OTHERS_CHANGES]}",
 }
 RUNS = {
     RunState.RUNNING: "started",
@@ -55,7 +59,7 @@ def row(
 ) -> Json:
     """Returns the row's block. With `is_open`, its toggle can still be changed."""
     if is_open and line.trigger.state == TriggerState.HELD and not line.watches:
-        fate = (COUNTING_DOWN if counts_down else OUTLOOKS)[line.outlook]
+        fate = _outlook(line, COUNTING_DOWN if counts_down else OUTLOOKS)
     else:
         fate = _fate(line, is_open, is_author)
     notes = [f"_{note}_" for note in _notes(line)] if is_author else []
@@ -95,6 +99,10 @@ def _source(line: TriggerRow) -> str:
     return words
 
 
+def _outlook(line: TriggerRow, wording: dict[Outlook, str]) -> str:
+    return wording[line.outlook].format(first=handle(line.goes_first) if line.goes_first else "another agent")
+
+
 def _fate(line: TriggerRow, is_open: bool, is_author: bool) -> str:
     trigger = line.trigger
     cause = CAUSES[trigger.cause] if trigger.cause else ""
@@ -120,7 +128,7 @@ def _fate(line: TriggerRow, is_open: bool, is_author: bool) -> str:
         case TriggerState.EXPIRED:
             return "did not run: nobody pressed Start within 24 hours"
     assert line.run
-    doing = RUNS.get(line.run.state) or QUEUED[line.outlook]
+    doing = RUNS.get(line.run.state) or _outlook(line, QUEUED)
     merged = f", merged with {count(line.merged, 'other comment')}" if line.merged else ""
     edited = ", and the comment no longer asks it" if trigger.is_edited_out else ""
     return f"{doing} (run {line.run.id}{merged}){edited}"

@@ -237,8 +237,13 @@ def _toggle(row: TriggerRow, record: str) -> Json | None:
     ticked = row.trigger.state == TriggerState.HELD
     text, value = "☑ Ticked" if ticked else "☐ Unticked", f"{record}:{int(not ticked)}"
     if row.watches:
-        return button(text, "preview_toggle_fallback", value)
-    return button(text, f"preview_toggle:{row.shown.handle}", f"{value}:{row.agent.id}")
+        toggle, whose = button(text, "preview_toggle_fallback", value), f"fallback to @{row.shown.handle}"
+    else:
+        toggle, whose = (
+            button(text, f"preview_toggle:{row.shown.handle}", f"{value}:{row.agent.id}"),
+            f"@{row.shown.handle}",
+        )
+    return toggle | {"accessibility_label": f"{text}: {whose}"}
 
 
 def _record_of(rows: list[TriggerRow]) -> str:

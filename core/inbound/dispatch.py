@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from core import issues, outbox
+from core.automations import schedules
 from core.domain import access, edits, limits, routing
 from core.domain.copies import row_of
 from core.domain.notices import Notice
@@ -122,9 +123,12 @@ def _act(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, author:
     if comment.kind != CommentKind.PLAIN:
         thread_commands.obey(tx, thread, comment, author)
         return
+    triggers = triggers_for(tx, decision, comment, author)
+    if draft and draft.automation_id:  # it was previewed when it was made, and does not count as a member speaking
+        schedules.release(tx, draft, comment, triggers)
+        return
     if discussion.agent_turns or (discussion.is_muted and decision.rule == Rule.NAMED):
         tx.change(discussion, agent_turns=0, is_muted=discussion.is_muted and decision.rule != Rule.NAMED)
-    triggers = triggers_for(tx, decision, comment, author)
     if decision.rule in REFUSED:
         outbox.to_member(tx, REFUSED[decision.rule], author.id, comment)
     elif assigned:

@@ -1,6 +1,7 @@
 """Obeys the commands that are typed as messages, such as !stop, because slash commands do not work in threads."""
 
 from core import outbox
+from core.automations import follow_ups
 from core.domain.notices import Notice
 from core.domain.records import Comment, Discussion, Member, OutboxKind, Run, Trigger
 from core.domain.states import ACTIVE, UNRELEASED, Cause, CommentKind, TriggerState
@@ -17,6 +18,8 @@ def obey(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) ->
         _stop(tx, thread, comment, author)
     elif comment.kind == CommentKind.WHY:
         _explain(tx, thread, comment, author)
+    elif comment.kind == CommentKind.LATER:
+        follow_ups.set_by_comment(tx, comment, author)
 
 
 def mute(tx: Tx, thread: Discussion, member: Member) -> None:
@@ -30,6 +33,7 @@ def _stop(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -
     unstarted = tx.all(Trigger, state=UNRELEASED, **place)
     own = [each for each in unstarted if each.state == TriggerState.HELD and author.id in each.acts_for]
     previews.withdraw(tx, own, Cause.STOPPED)
+    had_follow_up = bool(thread and follow_ups.cancel_in(tx, thread, author))  # that is announced in the thread
     if runs.stop_here(tx, author, comment.issue_id, thread.id if thread else None):
         return
     active = tx.all(Run, state=ACTIVE, issue_id=comment.issue_id)
@@ -37,7 +41,7 @@ def _stop(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) -
         outbox.to_member(tx, Notice.MAY_NOT_STOP, author.id, comment, agent=tx.roster[others[0].agent_id].handle)
     if any(tx.get(Trigger, each.id).state == TriggerState.WITHDRAWN for each in unstarted):
         outbox.to_member(tx, Notice.PREVIEW_CANCELLED, author.id, comment)
-    elif not others:
+    elif not (others or had_follow_up):
         outbox.to_member(tx, Notice.NOTHING_TO_STOP, author.id, comment)
 
 

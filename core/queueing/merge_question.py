@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from core import outbox
 from core.domain.records import Issue, Trigger
 from core.domain.states import Merge, TriggerState
-from core.queueing import queue
+from core.queueing import branches, queue
 from core.store import Tx
 
 
@@ -26,7 +26,9 @@ def _is_open_to(tx: Tx, trigger: Trigger) -> bool:
 
 
 def _would_share(tx: Tx, trigger: Trigger) -> bool:
-    run = queue.waiting(tx, trigger.issue_id, trigger.agent_id, 0)
+    if branches.joins_another_persons_thread(tx, trigger):
+        return True
+    run = queue.waiting(tx, trigger.issue_id, trigger.agent_id, branches.scope(tx, trigger))
     return bool(run and set(run.discussions) - {trigger.discussion_id} and set(run.requesters) - set(trigger.acts_for))
 
 

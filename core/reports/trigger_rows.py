@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from core import issues
-from core.domain import access, refusals
+from core.domain import access, refusals, tool_access
 from core.domain.copies import row_of
 from core.domain.records import AgentOrTeam, Issue, Member, Run, Target, Trigger
 from core.domain.states import LIVE, UNRELEASED, Cause, Source, TriggerState
-from core.queueing import gate, queue, runs
+from core.queueing import branches, gate, queue, runs
 from core.store import Tx
 
 
@@ -17,6 +17,8 @@ class Outlook(Enum):
     JOINS = auto()
     FOLLOWS = auto()
     OFFLINE = auto()
+    BEHIND_ANOTHER = auto()  # another agent has their shared branch first
+    PAUSES = auto()  # its branch holds changes that someone has to accept with Continue
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class TriggerRow:
     whom_to_ask: str | None = None
     was_blocked: bool = False  # it was blocked, and would not be now
     assignee: AgentOrTeam | None = None  # the present one
+    goes_first: AgentOrTeam | None = None  # on the branch that they share, if the reader may see that agent
     interruptible: Run | None = None  # the run that it waits behind, if the reader may stop that
 
     @property
@@ -55,11 +58,12 @@ def read(tx: Tx, reader: Member, triggers: list[Trigger]) -> list[TriggerRow]:
             shown[row] = trigger
     unticked = {each.agent_id for each in shown.values() if not each.watches and each.state == TriggerState.UNTICKED}
     in_order = sorted(shown.values(), key=lambda each: bool(each.watches))
-    return [_row(tx, reader, each, is_moot=each.watches in unticked) for each in in_order]
+    ticked = [each for each in in_order if each.state == TriggerState.HELD]
+    return [_row(tx, reader, each, ticked, is_moot=each.watches in unticked) for each in in_order]
 
 
 def can_start_now(tx: Tx, trigger: Trigger) -> bool:
-    return _outlook(tx, trigger) == Outlook.STARTS
+    return _outlook(tx, trigger, branches.goes_first(tx, trigger)) == Outlook.STARTS
 
 
 def _rank(trigger: Trigger) -> int:
@@ -68,25 +72,37 @@ def _rank(trigger: Trigger) -> int:
 
 
 def _place(tx: Tx, trigger: Trigger) -> tuple[int, int, int]:
-    return trigger.issue_id, trigger.agent_id, issues.scope(tx, tx.get(Issue, trigger.issue_id), trigger.discussion_id)
+    return trigger.issue_id, trigger.agent_id, branches.scope(tx, trigger)
 
 
-def _outlook(tx: Tx, trigger: Trigger) -> Outlook:
+def _outlook(tx: Tx, trigger: Trigger, goes_first: AgentOrTeam | None) -> Outlook:
     runtime, place = tx.roster.runtime_of(trigger.agent_id), _place(tx, trigger)
     if runtime and not runtime.online:
         return Outlook.OFFLINE
+    if branches.unaccepted(tx, trigger):
+        return Outlook.PAUSES
     if not trigger.run_id and queue.waiting(tx, *place):
         return Outlook.JOINS
-    return Outlook.FOLLOWS if queue.running(tx, *place) else Outlook.STARTS
+    if queue.running(tx, *place):
+        return Outlook.FOLLOWS
+    return Outlook.BEHIND_ANOTHER if goes_first else Outlook.STARTS
 
 
-def _row(tx: Tx, reader: Member, trigger: Trigger, is_moot: bool) -> TriggerRow:
+def _problem(tx: Tx, trigger: Trigger) -> str | None:
+    """Returns what the worker said is wrong with the runtime or with a tool server, if that blocked the trigger."""
+    if trigger.cause == Cause.TOOL_PROBLEM:
+        return tool_access.problem(tx.roster, tx.roster[trigger.agent_id])
+    runtime = tx.roster.runtime_of(trigger.agent_id)
+    return runtime.problem if runtime and trigger.cause == Cause.RUNTIME_PROBLEM else None
+
+
+def _row(tx: Tx, reader: Member, trigger: Trigger, ticked: list[Trigger], is_moot: bool) -> TriggerRow:
     roster, issue = tx.roster, tx.get(Issue, trigger.issue_id)
     if trigger.source == Source.FALLBACK and trigger.state in UNRELEASED and issue.assignee_id:
         stand_in = roster.target(issue.assignee_id)  # it goes to whoever is assignee when it fires
         if stand_in.agent_id != trigger.watches:
             trigger = replace(trigger, agent_id=stand_in.agent_id, team_id=stand_in.team_id)
-    agent, team, runtime = roster[trigger.agent_id], roster.get(trigger.team_id), roster.runtime_of(trigger.agent_id)
+    agent, team = roster[trigger.agent_id], roster.get(trigger.team_id)
     run = tx.get(Run, trigger.run_id) if trigger.run_id else None
     is_blocked = trigger.state == TriggerState.BLOCKED
     was_blocked = is_blocked and trigger.cause != Cause.REASSIGNED and not gate.foresee(tx, trigger)
@@ -95,25 +111,31 @@ def _row(tx: Tx, reader: Member, trigger: Trigger, is_moot: bool) -> TriggerRow:
     teammates = [roster[each.agent_id] for each in team.seats if each.agent_id] if team and not is_blocked else []
     out_of_reach = [each for each in teammates if not access.may_run(roster, reader, each)]
     ahead = _ahead_of(tx, trigger, run)
+    goes_first = branches.goes_first(tx, trigger, () if run else ticked)
     return TriggerRow(
         trigger=trigger,
         agent=agent,
         team=team,
-        outlook=_outlook(tx, trigger),
+        outlook=_outlook(tx, trigger, goes_first),
         run=run,
         merged=len({each.comment_id for each in tx.all(Trigger, run_id=run.id)}) - 1 if run else 0,
         watches=roster.get(trigger.watches),
         is_moot=is_moot,
         fallback_seconds=issues.fallback_seconds(tx, issue),
         out_of_reach=tuple(each for each in out_of_reach if access.may_manage(reader, each)),
-        problem=runtime.problem if runtime and trigger.cause == Cause.RUNTIME_PROBLEM else None,
+        problem=_problem(tx, trigger),
         hidden=sum(not access.may_manage(reader, each) for each in out_of_reach),
-        is_leader_hidden=not (access.may_run(roster, reader, agent) or access.may_manage(reader, agent)),
+        is_leader_hidden=not _may_see(tx, reader, agent),
         whom_to_ask=refusals.whom_to_ask(roster, Target(agent.id, trigger.team_id), trigger.cause),
         was_blocked=was_blocked,
         assignee=roster.get(issue.assignee_id),
+        goes_first=goes_first if goes_first and _may_see(tx, reader, goes_first) else None,
         interruptible=ahead if ahead and runs.may_stop(tx, reader, ahead) else None,
     )
+
+
+def _may_see(tx: Tx, reader: Member, agent: AgentOrTeam) -> bool:
+    return access.may_run(tx.roster, reader, agent) or access.may_manage(reader, agent)
 
 
 def _ahead_of(tx: Tx, trigger: Trigger, run: Run | None) -> Run | None:
