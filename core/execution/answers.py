@@ -8,7 +8,7 @@ from core.domain.mentions import Mentions, Name
 from core.domain.records import Comment, HandedFile, OutboxKind, Run, ThreadRequest, Trigger
 from core.domain.states import Cause, CommentState, RunState
 from core.execution import changes
-from core.queueing import fallbacks, handoffs, runs, thread_requests
+from core.queueing import fallbacks, handoffs, queue, runs, thread_requests, unattended
 from core.runtimes.protocol import File, Result
 from core.spend import ledger
 from core.store import Tx
@@ -77,6 +77,7 @@ def _complete(tx: Tx, run: Run, sections: list[Section], files: list[File]) -> N
         elif discussion_id not in posted and not (files and discussion_id == newest):
             _note_silence(tx, run, discussion_id)
     handoffs.follow(tx, run, answers)
+    unattended.note_end(tx, run, queue.triggers_of(tx, run))
 
 
 def _store(tx: Tx, run: Run, request: ThreadRequest, sections: list[Section]) -> Comment:

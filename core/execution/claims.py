@@ -14,7 +14,7 @@ from core.domain.notices import Notice
 from core.domain.records import Comment, Run, RuntimeRecord, Trigger, Upload, WorkerLease
 from core.domain.states import Cause, RunState, TriggerState
 from core.execution import answers, branch_start, prompt_store, prompts, worker_facts
-from core.queueing import approvals, fallbacks, gate, leader_reports, queue, runs, thread_requests
+from core.queueing import approvals, fallbacks, gate, leader_reports, queue, runs, thread_requests, unattended
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
 from core.spend import ledger
 from core.store import Topic, Tx, database, queries
@@ -224,5 +224,6 @@ def _drop(tx: Tx, run: Run, trigger: Trigger, cause: Cause) -> None:
     fallbacks.cancel_for(tx, [trigger], Cause.TARGET_SKIPPED)
     agent = tx.roster[trigger.team_id or trigger.agent_id].handle
     outbox.to_thread(tx, Notice.DROPPED, trigger.issue_id, trigger.discussion_id, agent=agent, cause=cause)
+    unattended.note_dropped(tx, trigger)
     leader_reports.add(tx, run, trigger, dropped_for=cause)
     leader_reports.wake(tx, [trigger.discussion_id])

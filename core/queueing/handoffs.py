@@ -7,7 +7,7 @@ from core.domain import delegation, limits, routing
 from core.domain.notices import Notice, Refusal
 from core.domain.records import Comment, Discussion, Member, Run, Trigger
 from core.domain.states import Cause, TriggerState
-from core.queueing import fuse, gate, leader_reports, pauses, queue, thread_requests
+from core.queueing import fuse, gate, leader_reports, pauses, queue, thread_requests, unattended
 from core.store import Tx
 
 
@@ -87,5 +87,7 @@ def _trigger_for(
         automation_id=next((each.automation_id for each in asked if each.automation_id), None),
         state=TriggerState.PAUSED,
     )
+    if unattended.needs_continue(tx, trigger):
+        return replace(trigger, cause=Cause.UNATTENDED)
     discussions = {each.discussion_id for each in asked}
     return replace(trigger, cause=fuse.bystanders(tx, run, discussions, tx.roster[target.agent_id]))

@@ -8,7 +8,7 @@ from core.config.runtimes import KINDS
 from core.domain.notices import Notice, Refusal
 from core.domain.records import Comment, Member, Run, ThreadRequest, Trigger
 from core.domain.states import ACTIVE, LIVE, ApprovalState, Cause, RunState, TriggerState
-from core.queueing import approvals, fallbacks, gate, handoffs, leader_reports, queue, thread_requests
+from core.queueing import approvals, fallbacks, gate, handoffs, leader_reports, queue, thread_requests, unattended
 from core.store import Topic, Tx
 
 REFRESH_SECONDS = 60
@@ -28,6 +28,7 @@ def end(tx: Tx, run: Run, state: RunState, **changes: Any) -> Run:
 def fail(tx: Tx, run: Run, cause: Cause | None, failure: str | None = None) -> None:
     run = end(tx, run, RunState.FAILED, cause=cause, failure=failure, has_line=True)
     handoffs.follow(tx, run, {})
+    unattended.note_end(tx, run, queue.triggers_of(tx, run))
 
 
 def cut_off(tx: Tx, run: Run) -> None:
