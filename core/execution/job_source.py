@@ -12,6 +12,8 @@ from core.execution import answers, claims, run_calls
 from core.runtimes.calls import Call, DownloadFile
 from core.runtimes.protocol import WIRE_VERSION, CheckIn, JobSourceUnreachable, Orders, Result
 from core.store import Store, StoreUnavailable, Topic, Tx
+from core.tools.calls import UseBuiltIn
+from core.tools.handlers import finish_built_in
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,7 +24,10 @@ class StoreJobSource:
     def __init__(self, store: Store, fetch: Callable[[Upload], Awaitable[bytes]]) -> None:
         self._store = store
         self._signals = store.signals
-        self._second_steps: dict[type[Call[Any]], Callable[[Any], Awaitable[Any]]] = {DownloadFile: fetch}
+        self._second_steps: dict[type[Call[Any]], Callable[[Any], Awaitable[Any]]] = {
+            DownloadFile: fetch,
+            UseBuiltIn: finish_built_in,
+        }
 
     def after(self, kind: type[Call[T]], step: Callable[[Any], Awaitable[T]]) -> None:
         """Gives a kind of call a second step, outside the transaction. It turns the handler's result into the reply."""

@@ -1,36 +1,22 @@
-"""Answers the calls that runs make to the bot. A call is authorised by its run, which must be the caller's own."""
+"""The bot answers a run's calls here. A call is authorised by its run, which must be the caller's own."""
 
 from collections.abc import Callable
 from typing import Any
 
-from core.domain.jobs import Usage
 from core.domain.records import Run
 from core.domain.states import RunState
-from core.execution import changes, claims, conversations
+from core.execution import changes, claims, conversations, usage
 from core.runtimes.calls import Call, DownloadFile, ReportUsage
 from core.runtimes.code_calls import ReportChange
 from core.runtimes.conversation_calls import KeepState, ReadOrigin, RecallState
 from core.runtimes.protocol import JobSourceRefusal
 from core.store import Tx
-
-MOST_TOKENS = 10**12
-
-
-def keep_usage(tx: Tx, run: Run, usage: Usage) -> Run:
-    """Stores a run's usage so far. No figure ever falls, so reports may be repeated or arrive out of order."""
-    known = vars(run.usage)
-    highest = {
-        name: max(filter(_is_possible, (known[name], figure)), default=None) for name, figure in vars(usage).items()
-    }
-    return run if highest == known else tx.change(run, usage=Usage(**highest))
+from core.tools import handlers as tools
+from core.tools.calls import BeginServerCall, EndServerCall, OpenTools, UseBuiltIn
 
 
-def _is_possible(figure: float | None) -> bool:
-    return figure is not None and 0 <= figure <= MOST_TOKENS
-
-
-def _report_usage(tx: Tx, run: Run, call: ReportUsage) -> None:
-    keep_usage(tx, run, call.usage)
+def _report_usage(tx: Tx, run: Run, call: ReportUsage) -> bool:
+    return usage.accrue(tx, run, call.usage)
 
 
 def _find_upload(tx: Tx, run: Run, call: DownloadFile) -> Any:
@@ -46,8 +32,12 @@ HANDLERS: dict[type[Call[Any]], Callable[[Tx, Run, Any], Any]] = {
     KeepState: conversations.keep_state,
     ReportChange: changes.report,
     ReportUsage: _report_usage,
+    OpenTools: tools.open_tools,
+    UseBuiltIn: tools.use_built_in,
+    BeginServerCall: tools.begin_server_call,
+    EndServerCall: tools.end_server_call,
 }
-AFTER_THE_END = (ReportUsage,)  # the calls that a run may still make once it was stopped or cut off
+AFTER_THE_END = (ReportUsage, EndServerCall)  # the calls that a run may still make once it was stopped or cut off
 
 
 def answer(tx: Tx, worker: str, runtime: str, run_id: int, call: Call[Any]) -> Any:

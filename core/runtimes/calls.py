@@ -33,7 +33,9 @@ class DownloadFile(Call[bytes]):
 
 
 @dataclass(frozen=True)
-class ReportUsage(Call[None]):
+class ReportUsage(Call[bool]):
+    """The reply is whether the run may go on."""
+
     usage: Usage  # the run's total so far
 
 

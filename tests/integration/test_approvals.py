@@ -23,7 +23,7 @@ async def test_a_request_is_one_lasting_message_that_shows_the_command_and_pings
     await laptop.ask()
     [request] = thread.notices()
     assert "Run a command" in request and "make test" in request
-    assert list(buttons(thread.seen()[-1]).values()) == ["Allow", "Allow for this run", "Deny"]
+    assert list(buttons(thread.seen()[-1]).values()) == ["Allow", "Allow for this run", "Allow for this thread", "Deny"]
     assert notified(company) == [ADA]
 
 

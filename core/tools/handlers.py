@@ -1,0 +1,124 @@
+"""The bot answers a toolbox's calls here: it decides on approvals, stores effects, and runs the built-in tools."""
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from core.automations import follow_ups
+from core.domain import tool_access
+from core.domain.records import Approval, Effect, Run
+from core.domain.states import ApprovalState
+from core.queueing import approvals
+from core.runtimes.protocol import ToolRequest
+from core.runtimes.toolbox import ToolResult
+from core.store import Tx
+from core.tools import built_in, effects, web
+from core.tools.built_in import Arguments, Fetch, Later
+from core.tools.calls import BeginServerCall, EndServerCall, OpenedTools, OpenTools, Reply, UseBuiltIn
+
+
+@dataclass(frozen=True)
+class Allowed:
+    """This call of a built-in tool may be made, and needs the network, so it is made after the transaction."""
+
+    run: Run
+    arguments: Arguments
+    hosts: tuple[str, ...]
+
+
+ReadSlack = Callable[[Run, Arguments], Awaitable[str]]  # raises ValueError, with a sentence for the agent
+
+
+def open_tools(tx: Tx, run: Run, _call: OpenTools) -> OpenedTools:
+    agent = tx.roster[run.agent_id]
+    offered = [each for each in built_in.BY_NAME.values() if tool_access.may_have(tx.roster, agent, each.server)]
+    return OpenedTools(tuple(each.spec() for each in offered), effects.describe(effects.of_earlier_tries(tx, run)))
+
+
+def begin_server_call(tx: Tx, run: Run, call: BeginServerCall) -> Reply:
+    if not tool_access.may_have(tx.roster, tx.roster[run.agent_id], call.server):
+        return _error(f'You no longer have the tool "{call.server}".')
+    if call.must_ask and (reply := _ask(tx, run, call, call.server, call.tool)):
+        return reply
+    if not call.is_read_only:
+        effects.begin(tx, run, call.call_id, call.tool, call.arguments)
+    return Reply()
+
+
+def end_server_call(tx: Tx, run: Run, call: EndServerCall) -> None:
+    effects.end(tx, run, call.call_id, call.outcome)
+
+
+def use_built_in(tx: Tx, run: Run, call: UseBuiltIn) -> Reply | Allowed:
+    kind = built_in.BY_NAME.get(call.tool)
+    if not kind or not tool_access.may_have(tx.roster, tx.roster[run.agent_id], kind.server):
+        return _error(f'You do not have the tool "{call.tool}".')
+    settings = tx.roster.tools[kind.server]
+    try:
+        arguments = kind.model_validate_json(call.arguments)
+        host = web.host_of(arguments.url) if isinstance(arguments, Fetch) else None
+    except ValidationError as error:
+        return _error("; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()))
+    except ValueError as error:
+        return _error(str(error))
+    is_harmless = host is None or web.is_listed(host, settings.hosts)
+    must_ask = tool_access.must_ask(settings.ask, settings.allow, call.tool, is_harmless=is_harmless)
+    if must_ask and (reply := _ask(tx, run, call, kind.server, f"{call.tool} {host}" if host else call.tool)):
+        return reply
+    if isinstance(arguments, Later):
+        return _set_follow_up(tx, run, call, arguments)
+    return Allowed(run, arguments, settings.hosts)
+
+
+async def finish_built_in(answered: Reply | Allowed, read_slack: ReadSlack | None = None) -> Reply:
+    """This is the second step of `use_built_in`."""
+    if isinstance(answered, Reply):
+        return answered
+    try:
+        if isinstance(answered.arguments, Fetch):
+            return Reply(result=await web.fetch(answered.arguments.url, answered.hosts))
+        if not read_slack:
+            return _error("This bot cannot read Slack for agents.")
+        return Reply(result=ToolResult(await read_slack(answered.run, answered.arguments)))
+    except ValueError as error:
+        return _error(str(error))
+
+
+def _set_follow_up(tx: Tx, run: Run, call: UseBuiltIn, arguments: Later) -> Reply:
+    if done := tx.find(Effect, run_id=run.id, call_id=call.call_id):
+        return Reply(result=ToolResult(done.outcome or "It is set."))
+    try:
+        with tx.savepoint():
+            outcome = follow_ups.set_by_run(tx, run, arguments.when, arguments.text)
+    except ValueError as error:
+        return _error(str(error))
+    effects.begin(tx, run, call.call_id, call.tool, call.arguments)
+    effects.end(tx, run, call.call_id, outcome)
+    return Reply(result=ToolResult(outcome))
+
+
+def _ask(tx: Tx, run: Run, call: UseBuiltIn | BeginServerCall, server: str, tool: str) -> Reply | None:
+    """Returns None if the call is allowed."""
+    title = tool if tool.startswith(server) else f"{tool} ({server})"
+    request = ToolRequest(call.call_id, title, _readable(call.arguments), server, tool)
+    verdict = approvals.ask(tx, run, request)
+    if not verdict:
+        return Reply(waits_for=request)
+    if verdict.allowed:
+        return None
+    timed_out = tx.find(Approval, run_id=run.id, request_id=request.id, state=ApprovalState.TIMED_OUT)
+    cause = "Nobody answered the request for this call in time" if timed_out else "This call was denied"
+    return _error(f"{cause}, so it was not made. Do not try it another way. Say what you could not do.")
+
+
+def _readable(arguments: str) -> str:
+    try:
+        return json.dumps(json.loads(arguments), indent=2, ensure_ascii=False)
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def _error(text: str) -> Reply:
+    return Reply(result=ToolResult(text, is_error=True))
