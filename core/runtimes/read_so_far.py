@@ -1,6 +1,7 @@
 """Tracks what an agent with a memory of its own has read, so that each run sends it only what is new."""
 
 import hashlib
+import re
 
 from pydantic import BaseModel
 
@@ -30,4 +31,6 @@ class ReadSoFar(BaseModel):
 
 
 def _digest(text: str) -> str:
+    """Leaves out a comment's opening tag, which changes when a request has become history."""
+    text = re.sub(r"^<comment [^>]*>", "", text)
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
