@@ -12,7 +12,11 @@ def build(
 ) -> Runtime:
     """Calls `build` in the kind's package, which is imported only now because SDKs are slow to import.
 
-    `store_is_busy` is not used. It stays for callers that were written against release 0.1.
+    A model's streams pause while `store_is_busy` says so. Only callers written against release 0.1 pass it.
     """
+    if store_is_busy and config.kind == "model":
+        from core.runtimes.model import ModelRuntime
+
+        return ModelRuntime(config, environ, store_is_busy)
     runtime: Runtime = import_module(f"core.runtimes.{config.kind}").build(name, config, environ)
     return runtime

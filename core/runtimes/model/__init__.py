@@ -1,4 +1,4 @@
-"""Agents that answer through a model API."""
+"""These agents answer through a model API."""
 
 from collections.abc import Mapping
 
