@@ -1,10 +1,10 @@
-"""The only place where Beckon's parts are wired together."""
+"""Wires Beckon's parts together."""
 
 import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Self
 
@@ -31,26 +31,26 @@ from bot.listeners import (
     who_runs,
 )
 from bot.listeners import colleagues as colleague_modals
+from bot.loops import Loop, cancel, keep_running
 from bot.outbound.delivery import Deliverer
 from bot.outbound.user_groups import UserGroups
 from bot.outbound.view_updater import ViewUpdater
 from bot.settings import Settings
 from bot.slack import BAD_TOKEN, RateLimited, Refused, Slack, Unclear, backoff
-from core.admin import roster_sync
+from bot.workers import LocalWorkers
+from core.admin import reloads
 from core.automations import from_file
 from core.config import Config
 from core.domain.errors import SetupError
 from core.election import Election
 from core.execution import claims
 from core.execution.job_source import StoreJobSource
-from core.runtimes.build import build
 from core.runtimes.protocol import Runtime
 from core.runtimes.worker import Worker
-from core.store import Store, StoreUnavailable, Topic, database
+from core.store import Store, Topic, database
 from core.timers import Timers
 from core.tools.toolbox import Tools
 
-Loop = Callable[[], Awaitable[None]]
 FLUSH_SECONDS = 5
 log = logging.getLogger(__name__)
 # At each start Bolt warns that it does not use a `token` of its own, which is as intended.
@@ -82,13 +82,8 @@ class Beckon:
         self.screens = ViewUpdater(self.slack)
         self.user_groups = UserGroups(self.store, self.slack)
         self.group_reader = GroupReader(self.store, self.slack)
-        self.runtimes = {
-            name: (runtimes or {}).get(name) or build(name, section, settings.environ)
-            for name, section in config.runtimes.items()
-            if section.kind != "remote"
-        }
         self.tools = Tools(config.tools, settings.environ)
-        self.workers = [Worker(self.desk, name, runtime, self.tools) for name, runtime in self.runtimes.items()]
+        self._local = LocalWorkers(self.desk, self.tools, config, settings.environ, runtimes or {})
         self.bolt = self._bolt()
         self.connection = None
         if app_token:
@@ -106,9 +101,25 @@ class Beckon:
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
+    @property
+    def runtimes(self) -> dict[str, Runtime]:
+        return {name: each.runtime for name, each in self._local.current.items()}
+
+    @property
+    def workers(self) -> list[Worker]:
+        return [each.worker for each in self._local.current.values()]
+
+    async def reload(self, config: Config, environ: Mapping[str, str]) -> None:
+        """Applies another configuration, whole or not at all. Runs under way and the socket are left alone."""
+        async with self._local.changing_to(config, environ):
+            await self.store.run(reloads.load, config)
+            self.config, self.store.settings = config, config.workspace
+            await self.tools.reload(config.tools, environ)
+        await self._look_up_listed()
+
     async def drain(self, seconds: float) -> None:
         """Takes no new run, and gives those under way some time. Events are stored to the end."""
-        await asyncio.gather(*(worker.drain(seconds) for worker in self.workers))
+        await self._local.drain(seconds)
         deadline = time.monotonic() + FLUSH_SECONDS
         while not self.deliverer.is_idle and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
@@ -151,34 +162,36 @@ class Beckon:
             stack.enter_context(lock)
         await asyncio.to_thread(database.migrate, self.store.engine)
         await self._identify()
-        await self.store.run(roster_sync.load, self.config)
-        await self.store.run(from_file.load, self.config)
-        with contextlib.suppress(Unclear):
-            await self.directory.ensure_members(*from_file.owners(self.config))
-        await self.group_reader.read_if_due()  # memberships may have changed while Beckon was down
+        await self.store.run(reloads.load, self.config)
+        await self._look_up_listed()
         await self.store.run(claims.restart, alone=not self.store.is_shared)
         stack.push_async_callback(self.tools.close)
-        for runtime in self.runtimes.values():
-            stack.push_async_callback(runtime.close)
         if address := self.settings.http:
             server = http.application(self.store, self.desk, self.is_connected, None if self.connection else self.bolt)
             stack.push_async_callback((await http.listen(server, *address)).cleanup)
         loops: list[Loop] = [
             self.timers.serve,
             partial(self.election.serve, self._duties),
-            *(each.serve for each in self.workers),
         ]
         loops += [self.store.listen] if self.store.is_shared else []
         if self.connection:
             stack.push_async_callback(self.connection.close)
             await self.connection.open()
             loops.append(self.connection.watch)
-        stack.push_async_callback(_cancel, asyncio.create_task(_keep_running(*loops)))
+        stack.push_async_callback(self._local.close)
+        self._local.start()
+        stack.push_async_callback(cancel, asyncio.create_task(keep_running(*loops)))
         log.info("Beckon is running, with %s agents and %s teams", len(self.config.agents), len(self.config.teams))
 
+    async def _look_up_listed(self) -> None:
+        """Asks Slack about the people and user groups that the file names, before anything starts for them."""
+        with contextlib.suppress(Unclear):
+            await self.directory.ensure_members(*from_file.owners(self.config))
+        await self.group_reader.read_if_due()
+
     async def _duties(self) -> None:
-        """What only one replica does at a time."""
-        await _keep_running(
+        """Runs the loops that only one replica may run at a time."""
+        await keep_running(
             self.deliverer.serve,
             self.directory.serve,
             self.catch_up.serve,
@@ -201,31 +214,6 @@ class Beckon:
         return None
 
 
-async def _keep_running(*loops: Loop) -> None:
-    async def keep(loop: Loop) -> None:
-        while True:
-            try:
-                await loop()
-            except Exception as failure:
-                is_expected = isinstance(failure, StoreUnavailable | Unclear | Refused | SetupError)
-                log.error(
-                    "%s starts again after: %s",
-                    getattr(loop, "__qualname__", "A loop"),
-                    failure if is_expected else "a fault in Beckon",
-                    exc_info=not is_expected,
-                )
-                await asyncio.sleep(1 if isinstance(failure, StoreUnavailable) else 5)
-
-    async with asyncio.TaskGroup() as group:
-        for loop in loops:
-            group.create_task(keep(loop))
-
-
 async def _log_fault(error: Exception) -> None:
     """Bolt's own handler logs the exception's message, which can quote a comment."""
     log.error("A listener failed", exc_info=error)
-
-
-async def _cancel(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.gather(task, return_exceptions=True)

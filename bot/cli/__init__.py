@@ -106,6 +106,14 @@ def run() -> None:
     serve.bot()
 
 
+@app.command("reload")
+def _reload() -> None:
+    """Make the running bot read beckon.toml again."""
+    from bot.cli import reload
+
+    reload.ask()
+
+
 @app.command("check")
 def _check() -> None:
     """Validate beckon.toml, and list what it defines."""

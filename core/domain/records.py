@@ -660,3 +660,13 @@ class Publication:
     worker: str | None = None
     created_at: float
     due_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reload:
+    """A request from `beckon reload`, or one bot's answer to it."""
+
+    id: int = 0
+    answers: int = 0  # the request, if this is an answer
+    bot: str = ""
+    problem: str | None = None  # why that bot refused the file

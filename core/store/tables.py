@@ -203,3 +203,4 @@ publications = _table(
     _index("one_publication_per_branch", "branch_id", unique=True),
     _index("publications_of_runtime", "runtime"),
 )
+reloads = _table(records.Reload, "reloads")

@@ -107,6 +107,12 @@ class Company:
         _merge(self.config, changes)
         await self.start()
 
+    async def reload(self, **changes):
+        """Like `restart`, but the bot keeps running."""
+        _merge(self.config, changes)
+        await self.beckon.reload(Config.model_validate(self.config), self.environ)
+        await self.settle()
+
     async def wait(self, seconds):
         self.clock.now += seconds
         if self.beckon:

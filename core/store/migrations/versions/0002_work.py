@@ -212,6 +212,7 @@ def _add_tables() -> None:
         {"worker": sa.Text, "due_at": sa.Double},
         numbered=True,
     )
+    _table("reloads", NUMBER, {"answers": NUMBER, "bot": sa.Text}, {"problem": sa.Text}, numbered=True)
     op.create_table(
         "readings",
         sa.Column("run_id", NUMBER, primary_key=True, autoincrement=False),

@@ -1,0 +1,39 @@
+"""Applies beckon.toml to the database, and passes `beckon reload` and its outcome between the command and the bots.
+
+The request is a row, so it reaches every replica on any computer, and a bot of an older release takes no harm from it.
+"""
+
+from core.admin import roster_sync
+from core.automations import from_file
+from core.config import Config
+from core.domain.records import Reload
+from core.store import Tx
+
+
+def load(tx: Tx, config: Config) -> None:
+    tx.settings = config.workspace
+    roster_sync.load(tx, config)
+    from_file.load(tx, config)
+
+
+def request(tx: Tx) -> int:
+    return tx.add(Reload()).id
+
+
+def newest_request(tx: Tx) -> int:
+    return max((each.id for each in tx.all(Reload, answers=0)), default=0)
+
+
+def answer(tx: Tx, after: int, until: int, bot: str, problem: str | None) -> None:
+    for each in tx.all(Reload, answers=0):
+        if after < each.id <= until:
+            tx.add(Reload(answers=each.id, bot=bot, problem=problem))
+
+
+def answers(tx: Tx, request_id: int) -> list[Reload]:
+    return tx.all(Reload, answers=request_id)
+
+
+def forget(tx: Tx, request_id: int) -> None:
+    for each in [*tx.all(Reload, id=request_id), *answers(tx, request_id)]:
+        tx.remove(each)
