@@ -24,6 +24,7 @@ Handler = Callable[[Tx, Click], View | None]
 VERDICTS = {
     "tool_allow": ApprovalState.ALLOWED,
     "tool_allow_run": ApprovalState.ALLOWED_FOR_RUN,
+    "tool_allow_thread": ApprovalState.ALLOWED_FOR_THREAD,
     "tool_deny": ApprovalState.DENIED,
 }
 
