@@ -17,7 +17,6 @@ from core.config import Config, config_file
 from core.domain.errors import SetupError
 from core.runtimes.protocol import JobSourceRefusal, JobSourceUnreachable
 
-DRAIN_SECONDS = 20
 PROXIES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
 log = logging.getLogger(__name__)
 
@@ -68,16 +67,22 @@ def _prepare() -> tuple[Settings, Config]:
 
 
 async def _bot(settings: Settings, config: Config) -> None:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is a bot to reload
     from bot.app import Beckon
+    from bot.loops import keep_running
+    from bot.reloading import Reloader
 
-    async with Beckon(settings, config) as beckon:
+    beckon = Beckon(settings, config)
+    reloader = Reloader(beckon)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.on_signal)
+    async with beckon:
         gc.freeze()  # all that is loaded by now stays, and need not be searched for garbage
         gc.set_threshold(10_000)
         try:
-            await asyncio.Future()
+            await keep_running(reloader.serve)
         finally:
-            log.info("Stopping. Runs under way get %s seconds", DRAIN_SECONDS)
-            await beckon.drain(DRAIN_SECONDS)
+            log.info("Stopping. Runs under way get %g seconds", beckon.config.workspace.stop_seconds)
+            await beckon.drain(beckon.config.workspace.stop_seconds)
 
 
 async def _runtime(settings: Settings, config: Config, url: str, token: str, allow_http: bool) -> None:
@@ -115,6 +120,6 @@ async def _runtime(settings: Settings, config: Config, url: str, token: str, all
             await asyncio.shield(serving)
         finally:
             if not serving.done():
-                log.info("Stopping. Runs under way get %s seconds", DRAIN_SECONDS)
-                await worker.drain(DRAIN_SECONDS)
+                log.info("Stopping. Runs under way get %g seconds", config.workspace.stop_seconds)
+                await worker.drain(config.workspace.stop_seconds)
                 await worker.leave()
