@@ -59,18 +59,19 @@ class Tools:
         finally:
             await toolbox.close()
 
-    async def reload(self, configs: Mapping[str, ToolConfig]) -> None:
+    async def reload(self, configs: Mapping[str, ToolConfig], environ: Mapping[str, str]) -> None:
         """Replaces the servers whose tables changed. Runs under way keep the ones that they have."""
-        old = self._servers
+        old, kept = self._servers, self._servers if environ == self._environ else {}
+        self._environ = environ
         self._servers = {
-            name: old[name] if name in old and old[name].config == each else Server(name, each, self._environ)
+            name: kept[name] if name in kept and kept[name].config == each else Server(name, each, self._environ)
             for name, each in configs.items()
             if each.is_server
         }
         await asyncio.gather(*(each.close() for name, each in old.items() if self._servers.get(name) is not each))
 
     async def close(self) -> None:
-        await self.reload({})
+        await self.reload({}, {})
 
 
 class RunToolbox:
