@@ -197,3 +197,26 @@ async def test_a_note_is_posted_in_the_thread_and_no_agent_runs_or_reads_it(comp
     assert (company.running(), thread.private()) == ([], [])
     await thread.ask("@reviewer look")
     assert "walrus" not in company.call("reviewer").prompt
+
+
+@pytest.mark.parametrize("is_redrawn", [True, False])
+async def test_an_untick_stays_when_its_row_leaves_and_returns(company, thread, ada, is_redrawn):
+    await ada.shortcut("reply_with_preview", thread.root)
+    await ada.press("comment", "@reviewer @coder")
+    await ada.press("reply_toggle:coder", [])
+    for text in ("@reviewer @code", "@reviewer"):
+        await ada.press("comment", text)
+    if is_redrawn:
+        await ada.press("comment", "@reviewer @coder")
+        assert ada.ticked == ["reply_toggle:reviewer"]
+    else:
+        company.sandbox.faults.refuse("views.update", "hash_conflict")
+    await ada.submit(comment="@reviewer @coder why?")
+    await company.wait(15)
+    assert company.running() == ["reviewer"]
+
+
+async def test_someone_with_no_agent_gets_no_empty_picker(company, thread):
+    shown = await surfaces.Screen(company, company.guest).shortcut("reply_with_preview", thread.root)
+    assert "No agent is shared with you" in shown
+    assert "Pick agents" not in shown

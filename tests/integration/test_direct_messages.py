@@ -69,3 +69,59 @@ async def test_nothing_crosses_from_a_dm_into_a_channel(company, direct, channel
     await company.answer("coder")
     await channel.ask("@coder what is it?")
     assert "walrus" not in company.call("coder").prompt
+
+
+@pytest.mark.parametrize("text", ["how should I answer @Bob?", "@here hello", "@Beckon hello"])
+async def test_it_goes_to_the_chosen_agent_whoever_else_it_mentions(company, direct, ada, text):
+    await direct.say(text)
+    await ada.choose_in(direct.seen()[-1], "dm_pick", "@reviewer")
+    await company.answer("reviewer")
+    await direct.say(text)
+    assert len(company.calls("reviewer")) == 2
+
+
+async def test_a_reply_to_ones_own_note_goes_to_the_chosen_agent(company, direct):
+    await direct.command("/beckon assign @reviewer")
+    await (await direct.say("!note for myself")).say("what do you think?")
+    assert company.running() == ["reviewer"]
+
+
+async def test_picking_serves_all_that_was_written_before_however_long_ago(company, direct, ada):
+    await direct.say("one")
+    picker = direct.seen()[-1]
+    await direct.say("!note aside")
+    await direct.say("two")
+    await company.wait(3600)
+    await ada.choose_in(picker, "dm_pick", "@reviewer")
+    assert company.call("reviewer").prompt.count('role="request"') == 2
+
+
+async def test_assigning_serves_what_waited_too(company, direct):
+    await direct.say("one")
+    await direct.command("/beckon assign @reviewer")
+    assert company.running() == ["reviewer"]
+
+
+async def test_the_picker_returns_whenever_the_agent_cannot_run(company, direct, ada):
+    await direct.say("one")
+    await ada.choose_in(direct.seen()[-1], "dm_pick", "@reviewer")
+    await company.answer("reviewer")
+    await company.restart(agents={"reviewer": None})
+    for text in ("two", "three"):
+        await direct.say(text)
+        assert "it is archived" in direct.private()[-2]
+    await ada.choose_in(direct.seen()[-1], "dm_pick", "@coder")
+    assert company.call("coder").prompt.count('role="request"') == 2
+
+
+async def test_someone_with_no_agent_is_told_so_and_gets_no_empty_picker(company):
+    direct = company.direct(company.guest)
+    await direct.say("hello", by=company.guest)
+    assert direct.private(by=company.guest) == [
+        "No agent is shared with you yet, so none can answer. Ask an agent's owner to share it."
+    ]
+
+
+async def test_settings_that_cannot_work_in_a_dm_are_refused(direct):
+    assert "no previews" in await direct.command("/beckon set preview confirm")
+    assert "only an agent or a team" in await direct.command("/beckon assign @Bob")

@@ -1,0 +1,154 @@
+"""The mode auto, and what a preview offers besides Start and Cancel."""
+
+import pytest
+
+from tests.support import surfaces
+from tests.support.rows import answered, assign, ephemerals, preview
+from tests.support.screens import buttons
+
+ada = surfaces.ada
+
+
+def offered(place, by=None):
+    return buttons(ephemerals(place, by)[-1])
+
+
+async def test_auto_starts_a_mention_and_a_reply_at_once(company, channel):
+    await channel.command("/beckon set preview auto")
+    thread = await channel.say("@reviewer look")
+    await company.answer("reviewer")
+    await thread.say("why?")
+    assert (len(company.calls("reviewer")), channel.private(), thread.private()) == (2, [], [])
+
+
+@pytest.mark.parametrize(
+    "text", ["@reviewer @coder look", "@delivery look", "@sleepy look", "for the assignee", "@Beckon help"]
+)
+async def test_auto_previews_whatever_could_surprise(company, channel, text):
+    await assign(channel, "coder")
+    await channel.command("/beckon preview auto")
+    await channel.say(text)
+    assert (company.calls(), offered(channel)["preview_start"]) == ([], "Start now")
+    assert "preview_auto" not in offered(channel)
+
+
+async def test_auto_previews_a_busy_agent_a_suggestion_and_an_edit(company, channel):
+    await company.restart(workspace={"preview": "auto"})
+    thread = await channel.say("@reviewer first")
+    await thread.say("@reviewer second")
+    await channel.say("@planner and @codr")
+    await channel.edit((await channel.say("hello")).root, "@private hello")
+    assert (company.running(), len(thread.private()), len(channel.private())) == (["reviewer"], 1, 2)
+
+
+async def test_auto_previews_a_reply_once_someone_else_has_spoken_or_if_it_has_a_fallback(company, channel):
+    shared, assigned = await answered(company, channel), await answered(company, channel, "planner")
+    await channel.command("/beckon set preview auto")
+    await shared.say("why?", by=company.bob)
+    await assign(channel, "coder")
+    await assigned.say("why?")
+    assert company.running() == []
+    await company.wait(15)
+    assert company.running() == ["planner", "reviewer"]
+
+
+async def test_in_auto_a_comment_does_not_overtake_the_open_preview_that_it_belongs_to(company, channel):
+    await channel.command("/beckon preview auto")
+    await channel.say("@reviewer @coder first")
+    await channel.say("@reviewer second")
+    assert (company.calls(), list(preview(channel))) == ([], ["reviewer", "coder"])
+
+
+async def test_a_preview_that_auto_would_skip_turns_it_on_for_that_person_in_one_click(company, channel, ada):
+    await channel.say("@reviewer look")
+    await channel.click("preview_auto")
+    await channel.say("@coder look")
+    await channel.say("@planner look", by=company.bob)
+    assert company.running() == ["coder", "reviewer"]
+    assert "`/beckon preview default` undoes this" in channel.private()[0]
+    assert "cannot surprise" in await ada.open_home()
+
+
+async def test_a_countdown_never_says_that_an_agent_starts_now(company, channel):
+    await channel.say("@reviewer look")
+    assert "starts now" not in channel.private()[0]
+    await channel.click("preview_toggle:reviewer")
+    await channel.click("preview_toggle:reviewer")
+    assert preview(channel) == {"reviewer": "Mentioned · starts now"}
+
+
+async def test_a_second_person_in_an_agents_thread_is_offered_to_mute_it(company, channel):
+    thread = await answered(company, channel)
+    await thread.say("why?")
+    assert "preview_mute" not in offered(thread)
+    await thread.click("preview_cancel")
+
+    await thread.say("lunch?", by=company.bob)
+    stale = dict(ephemerals(thread, company.bob)[0])
+    for _ in range(2):
+        await company.click(stale, "preview_mute", by=company.bob)
+    await thread.say("yes")
+    await company.wait(15)
+    assert company.running() == []
+    assert [each for each in thread.notices() if "*Bob* muted this thread" in each] == thread.notices()[:1]
+
+
+async def test_the_welcome_offers_to_keep_threads_apart(company):
+    new = company.add_channel("CNEW", "new", with_app=False)
+    await company.sandbox.admin.invite("CNEW")
+    await company.settle()
+    await new.click("channel_merge", by=company.guest)
+    assert "Only full members" in new.private(by=company.guest)[0]
+    for _ in range(2):
+        await new.click("channel_merge")
+    assert new.notices()[1:] == ["*Ada* set this channel's merge to *discussion*."]
+    assert "already set" in new.private()[0]
+
+
+async def test_the_first_preview_that_would_share_a_run_between_two_peoples_threads_asks(company, channel):
+    await channel.ask("@sleepy one")
+    await channel.say("@sleepy two")
+    assert "preview_merge" not in offered(channel)
+
+    await channel.say("@sleepy three", by=company.bob)
+    await channel.say("@sleepy four", by=company.admin)
+    assert "preview_merge" not in offered(channel, company.admin)
+    await channel.click("preview_merge", by=company.bob)
+    await channel.click("preview_start", by=company.bob)
+    assert "merged" not in preview(channel, company.bob)["sleepy"]
+
+
+async def test_with_no_preview_the_question_follows_the_first_shared_run(company, channel):
+    await company.restart(workspace={"preview": "off"})
+    for person in (company.ada, company.bob, company.admin):
+        await channel.say("@sleepy look", by=person)
+    assert offered(channel, company.bob) == {"channel_merge": "Keep threads apart"}
+    assert channel.private(by=company.admin) == []
+
+
+@pytest.mark.parametrize("seconds", [0, 15])
+async def test_interrupt_in_a_preview_starts_a_run_with_both_requests(company, channel, seconds):
+    thread = await channel.ask("@reviewer use MySQL")
+    await thread.say("wait, use SQLite")
+    shown = ephemerals(thread)[0]
+    await company.wait(seconds)
+    await company.click(shown, "run_interrupt")
+    await company.until(lambda: len(company.calls()) == 2 and company.running() == ["reviewer"])
+    assert company.call("reviewer").prompt.count('role="request"') == 2
+
+
+async def test_interrupt_is_offered_only_to_those_who_may_stop_the_run(company, channel):
+    thread = await channel.ask("@reviewer look")
+    await thread.say("me too", by=company.bob)
+    assert "run_interrupt" not in offered(thread, company.bob)
+
+
+async def test_interrupt_ends_no_run_but_the_one_that_its_copy_showed(company, channel):
+    thread = await channel.ask("@reviewer first")
+    await thread.ask("second")
+    await thread.say("third")
+    shown = ephemerals(thread)[-1]
+    await company.answer("reviewer")
+    await company.click(shown, "run_interrupt")
+    assert len(company.calls()) == 2
+    assert "interrupted nothing" in thread.private()[-1]
