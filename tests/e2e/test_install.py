@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 import sys
-import sysconfig
+import tomllib
 import venv
 from pathlib import Path
 
@@ -11,11 +11,12 @@ import aiohttp
 import pytest
 
 from tests.support.coding_agents import git
-from tests.support.office import Office
+from tests.support.office import OWNED, Office, agent
 from tests.support.postgres import free_port
-from tests.support.processes import Computer
+from tests.support.processes import Computer, until
 
 ROOT = Path(__file__).parents[2]
+RELEASES = {"0.1": "6c7a4c5"}
 # Nothing is fetched: the build backend and the dependencies are those that the tests themselves run with.
 PIP = ("-m", "pip", "--isolated", "--disable-pip-version-check", "--quiet")
 OFFLINE = ("--no-index", "--no-deps", "--no-build-isolation")
@@ -51,12 +52,23 @@ def from_git(source, tmp_path_factory):
     return install(f"git+{source.as_uri()}", tmp_path_factory.mktemp("git"))
 
 
+@pytest.fixture(scope="module", params=RELEASES)
+def earlier_release(request, tmp_path_factory):
+    commit = RELEASES[request.param]
+    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", commit], capture_output=True).returncode:
+        pytest.skip(f"this checkout lacks the history that has release {request.param}")
+    folder = tmp_path_factory.mktemp("release")
+    git(folder, "clone", "--quiet", "--no-checkout", str(ROOT), ".")
+    git(folder, "checkout", "--quiet", commit)
+    return install(folder, tmp_path_factory.mktemp("earlier"))
+
+
 def install(requirement, folder):
     venv.create(folder, symlinks=True)
     python = folder / "bin/python"
     [packages] = folder.glob("lib/*/site-packages")
     # Python does not read the .pth files of a folder that is added this way, so the checkout stays out of sight.
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "dependencies.pth").write_text(str(Path(pytest.__file__).parents[1]))
     subprocess.run([python, *PIP, "install", *OFFLINE, "--ignore-installed", requirement], cwd=folder, check=True)
     where = "import bot, core; print(*bot.__path__, *core.__path__, sep='\\n')"
     found = subprocess.check_output([python, "-I", "-c", where], text=True).splitlines()
@@ -86,6 +98,48 @@ async def test_the_installed_bot_does_the_main_job(program, tmp_path):
         await (await office.model.next_call("and with two writers?")).finish("Then too.")
         assert await office.answer(thread, 2) == ("Reviewer", "Then too.")
         assert len(office.model.calls) == 2
+
+
+async def test_the_installed_bot_carries_on_what_an_earlier_release_left(
+    earlier_release, from_wheel, tmp_path, database_url
+):
+    """The earlier release leaves an open preview and a queued run, and stays installed on the remote computer."""
+    async with (
+        Office(tmp_path, database_url, program=earlier_release) as office,
+        Computer(tmp_path / "laptop", program=earlier_release) as laptop,
+    ):
+        office.configure(f'{office.model_toml}[runtimes.laptop]\nkind = "remote"\n{OWNED}{agent("tester", "laptop")}')
+        [token] = (await office.computer.run("runtime", "token", "laptop")).out.splitlines()
+        laptop.write(office.model_toml.replace("local", "laptop"), BECKON_RUNTIME_TOKEN=token)
+        await office.start()
+        queued = await office.ask("@tester run the suite", files={"cases.txt": b"case one"})
+        await office.sees(queued, "offline")
+        thread, _ = await office.say("@reviewer @coder is this safe?")
+
+        office.computer.program = from_wheel
+        await office.restart()
+        await office.click(office.channel, "preview_toggle:coder")
+        await office.sees(office.channel, "unticked")
+        await office.click(office.channel, "preview_start")
+        await (await office.model.next_call("is this safe?")).finish("It is safe.")
+        assert await office.answer(thread) == ("Reviewer", "It is safe.")
+        await office.ask("and with two writers?", thread)
+        await (await office.model.next_call("and with two writers?")).finish("Then too.")
+        assert await office.answer(thread, 2) == ("Reviewer", "Then too.")
+
+        await office.connect(laptop)
+        call = await office.model.next_call("(@tester)")
+        assert "run the suite" in call.prompt and "case one" in call.prompt
+        await call.finish("All green.")
+        assert await office.answer(queued) == ("Tester", "All green.")
+        await until(lambda: not queued.notices())
+        assert len(office.model.calls) == 3
+
+
+async def test_the_installed_command_knows_its_version(from_wheel, tmp_path):
+    async with Computer(tmp_path / "empty", program=from_wheel) as computer:
+        version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+        assert (await computer.run("--version")).out == f"beckon {version}\n"
 
 
 async def test_the_installed_demo_serves_its_page_from_an_empty_folder(from_wheel, source, tmp_path):

@@ -99,3 +99,13 @@ async def test_the_store_is_busy_only_while_a_use_case_is_awaited(engine, databa
         await store.run(lambda tx: 1 / 0)
     assert not store.is_busy()
     store.close()
+
+
+def test_a_misspelt_field_is_refused_even_beside_a_right_one(company):
+    with pytest.raises(TypeError, match="Workspace has no field horizn"):
+        company.beckon.store.call(lambda tx: tx.change(tx.lock_workspace(), horizn=1, deliverer="x"))
+
+
+def test_a_faulty_statement_is_not_taken_for_an_outage(company):
+    with pytest.raises(sa.exc.DBAPIError, match="syntax error"):
+        company.beckon.store.call(lambda tx: tx.connection.execute(sa.text("UPDATE workspace SET WHERE id = 1")))

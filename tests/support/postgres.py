@@ -27,25 +27,25 @@ class Postgres:
     def __init__(self, *, durable=False):
         self.port = free_port()
         self._durable = durable
-        self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        self.user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
         self._names = itertools.count()
 
     def __enter__(self):
-        self._folder = Path(tempfile.mkdtemp(prefix="beckon-postgres-"))
-        if self._user:
-            shutil.chown(self._folder, self._user)
+        self.folder = Path(tempfile.mkdtemp(prefix="beckon-postgres-"))
+        if self.user:
+            shutil.chown(self.folder, self.user)
         self._run("initdb", "--auth=trust", "--username=beckon", "--encoding=UTF8", "--locale=C", "--no-sync")
         self.start()
         return self
 
     def __exit__(self, *_):
         self._run("pg_ctl", "stop", "--mode=immediate", check=False)
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self.folder)
 
     def start(self):
         fsync = "on" if self._durable else "off"
-        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -c fsync={fsync}"
-        self._run("pg_ctl", "start", "--wait", f"--log={self._folder}/log", f"--options={options}")
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={fsync}"
+        self._run("pg_ctl", "start", "--wait", f"--log={self.folder}/log", f"--options={options}")
 
     def stop(self, mode="immediate"):
         self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
@@ -60,5 +60,5 @@ class Postgres:
         return f"postgresql://beckon@127.0.0.1:{self.port}/{name}"
 
     def _run(self, program, *arguments, check=True):
-        command = [programs() / program, f"--pgdata={self._folder}/data", *arguments]
-        subprocess.run(command, user=self._user, cwd=self._folder, check=check, stdout=subprocess.DEVNULL)
+        command = [programs() / program, f"--pgdata={self.folder}/data", *arguments]
+        subprocess.run(command, user=self.user, cwd=self.folder, check=check, stdout=subprocess.DEVNULL)
