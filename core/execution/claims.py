@@ -4,24 +4,19 @@ A check-in renews the worker's lease: the time for which it may keep its runs wi
 the real clock, as the workers' own timers do.
 """
 
-import logging
 import time
 
 from core import erasure, outbox
-from core.domain import limits, tool_access
-from core.domain.jobs import Job, Progress
-from core.domain.notices import Notice
-from core.domain.records import Comment, Run, RuntimeRecord, Trigger, Upload, WorkerLease
-from core.domain.states import Cause, RunState, TriggerState
-from core.execution import answers, branch_start, prompt_store, prompts, worker_facts
-from core.queueing import approvals, fallbacks, gate, leader_reports, queue, runs, thread_requests, unattended
+from core.domain.jobs import Progress
+from core.domain.records import Comment, Run, RuntimeRecord, Upload, WorkerLease
+from core.domain.states import RunState
+from core.execution import answers, prompt_store, starting, worker_facts
+from core.queueing import approvals, queue, runs, thread_requests
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
-from core.spend import ledger
-from core.store import Topic, Tx, database, queries
+from core.store import Topic, Tx, queries
 
 REMOTE_LEASES = 3  # a laptop's network gets more patience than a process beside the database
 STARTS_PER_CHECK_IN = 10  # keeps the transaction short; the worker is called straight back for more
-log = logging.getLogger(__name__)
 
 
 def check_in(tx: Tx, report: CheckIn) -> Orders:
@@ -47,7 +42,7 @@ def check_in(tx: Tx, report: CheckIn) -> Orders:
     jobs = [prompt_store.load(tx, run_id) for run_id in held - listed]  # the reply that carried them was lost
     room = min(report.max_runs - len(held | listed), STARTS_PER_CHECK_IN) if runtime else 0
     startable = tx.column(queries.STARTABLE, runtime=report.runtime, count=room) if room > 0 else []
-    started = [job for run_id in startable if (job := _start_or_fail(tx, run_id, report.worker))]
+    started = [job for run_id in startable if (job := starting.start(tx, run_id, report.worker))]
     if len(startable) == STARTS_PER_CHECK_IN or len(started) < len(startable):
         tx.topics.add(Topic.RUNS)
     return Orders(lease, start=(*jobs, *started), end=tuple(listed - held), verdicts=tuple(verdicts))
@@ -141,89 +136,3 @@ def _set_state(tx: Tx, runtime: RuntimeRecord, *, online: bool, problem: str | N
             queue.show_if_offline(tx, run)
         elif run.has_line:  # it may have to wait its turn, but no longer for the runtime
             thread_requests.refresh_lines(tx, run)
-
-
-def _start_or_fail(tx: Tx, run_id: int, worker: str) -> Job | None:
-    """Starts the run. One that cannot be prepared fails alone, so that its runtime's other runs go on."""
-    try:
-        with tx.savepoint():
-            return _start(tx, run_id, worker)
-    except Exception as failure:
-        if database.may_pass(failure):
-            raise
-        log.exception("Run %s cannot be started", run_id)
-    if (run := tx.locked(Run, run_id)).state == RunState.WAITING:
-        runs.fail(tx, run, Cause.OUR_FAULT)
-    return None
-
-
-def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
-    run = tx.locked(Run, run_id)
-    if run.state != RunState.WAITING or queue.running(tx, run.issue_id, run.agent_id, run.scope):
-        return None  # another replica was quicker
-    if not branch_start.prepare(tx, run):
-        return None
-    triggers, requests, later = _admitted(tx, run)
-    if not triggers:
-        return None
-    if worker_facts.is_too_old(tx, worker, run):
-        return runs.fail(tx, tx.get(Run, run.id), Cause.WORKER_TOO_OLD)
-    run = queue.move(
-        tx,
-        tx.get(Run, run.id),
-        RunState.RUNNING,
-        worker=worker,
-        started_at=tx.now,
-        due_at=tx.now + queue.LINE_AFTER_SECONDS,
-    )
-    if later:
-        queue.release_all(tx, later)
-        run = queue.recount(tx, run)
-    thread_requests.note_speakers(tx, run)
-    ledger.enter(tx, run)
-    job, skipped = prompts.write(tx, run, triggers, requests)
-    if skipped:
-        tx.change(run, skipped=skipped)
-    for comment in requests.values():
-        outbox.react(tx, comment)
-    return job
-
-
-def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], dict[int, Comment], list[Trigger]]:
-    """Returns the triggers that may run now, their comments by id, and those that are too much for one prompt."""
-    triggers: list[Trigger] = []
-    requests: dict[int, Comment] = {}
-    later: list[Trigger] = []
-    room = limits.REQUEST_CHARS
-    for trigger in queue.triggers_of(tx, run):
-        comment, cause = tx.find(Comment, id=trigger.comment_id), gate.check(tx, trigger)
-        if not comment or not comment.is_readable:  # it was erased, or deleted while an earlier run had it
-            runs.drop_requests(tx, [trigger], Cause.DELETED)
-        elif cause and cause not in (Cause.RUNTIME_PROBLEM, Cause.TOOL_PROBLEM):
-            _drop(tx, run, trigger, cause)
-        elif comment.id in requests:
-            triggers.append(trigger)
-        elif later or (triggers and len(comment.text) > room):
-            later.append(trigger)
-        else:
-            triggers.append(trigger)
-            requests[comment.id] = comment
-            room -= len(comment.text)
-    if triggers and (problem := tx.roster.runtimes[run.runtime].problem):
-        runs.fail(tx, tx.get(Run, run.id), Cause.RUNTIME_PROBLEM, problem)
-        return [], {}, []
-    if triggers and (problem := tool_access.problem(tx.roster, tx.roster[run.agent_id])):
-        runs.fail(tx, tx.get(Run, run.id), Cause.TOOL_PROBLEM, problem)
-        return [], {}, []
-    return triggers, requests, later
-
-
-def _drop(tx: Tx, run: Run, trigger: Trigger, cause: Cause) -> None:
-    """Takes a trigger that the gate refuses out of the run, and tells its thread and the leader who waits for it."""
-    queue.withdraw(tx, [trigger], cause, TriggerState.BLOCKED)
-    fallbacks.cancel_for(tx, [trigger], Cause.TARGET_SKIPPED)
-    agent = tx.roster[trigger.team_id or trigger.agent_id].handle
-    outbox.to_thread(tx, Notice.DROPPED, trigger.issue_id, trigger.discussion_id, agent=agent, cause=cause)
-    unattended.note_dropped(tx, trigger)
-    leader_reports.add(tx, run, trigger, dropped_for=cause)
-    leader_reports.wake(tx, [trigger.discussion_id])
