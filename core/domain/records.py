@@ -22,6 +22,7 @@ from core.domain.states import (
     CommentState,
     Merge,
     PreviewMode,
+    PreviewOption,
     PreviewState,
     Rule,
     RunState,
@@ -327,6 +328,7 @@ class Preview:
     is_assignment: bool = False
     is_by_tool: bool = False
     shortcuts: tuple[Shortcut, ...] = ()
+    options: tuple[PreviewOption, ...] = ()
     created_at: float
     starts_at: float | None = None
     reminded: bool = False

@@ -149,6 +149,14 @@ class Shortcut(StrEnum):
     MERGE = auto()  # keep the channel's threads apart
 
 
+class PreviewOption(StrEnum):
+    """A preview may offer these changes of settings beside Start and Cancel."""
+
+    AUTO = auto()  # skip previews like this one
+    MUTE = auto()  # mute the thread
+    MERGE = auto()  # keep the channel's threads apart
+
+
 class PreviewState(StrEnum):
     OPEN = auto()
     STARTED = auto()
