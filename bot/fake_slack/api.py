@@ -83,7 +83,9 @@ class WebApi:
             return self._refuse(call, refused)
         else:
             self._record(call)
-            fault = self._faults.for_call(call.method, METHODS[call.method].tier, call.args.get("channel", ""))
+            fault = self._faults.for_call(
+                call.method, METHODS[call.method].tier, call.args.get("channel", ""), call.args
+            )
             call.error = fault.outcome
             return await wire.answer(request, fault, lambda: self._run(call))
         finally:
