@@ -1,115 +1,82 @@
-"""Agents answer in Markdown. This finds its prose, and splits it."""
+"""Agents answer in Markdown. This module tells their prose from their code, quotes and links."""
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from functools import lru_cache
 
-from markdown_it import MarkdownIt
+from core.domain.markdown_split import split
+from core.domain.markdown_tree import FENCE, has_sparse_tables, walk
 
-# The parser takes quadratic time over some quotes, so they are taken out before it sees them.
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("blockquote")
-_QUOTE = re.compile(
-    r"^(?:[ \t]|[-+*][ \t]|\d{1,9}[.)][ \t])*+>.*"
-    r"(?:(?<=[^>\s])\n(?![ \t]*+(?:$|[-+*#][ \t#]|\d{1,9}[.)][ \t]|```|~~~|\|)).+)*+",  # it runs on without its >
-    re.MULTILINE,
-)
-_NOT_PROSE = {"link_open", "link_close"}
+__all__ = ["close_fence", "divide", "outside_code", "parts", "prose", "split"]
+
+# Slack takes 12,000 characters of Markdown, and about 13,200 in all. The rest is room for mentions and notes.
+PART_CHARS = 7800
+_NOT_PROSE = {"BlockQuote", "CodeBlock", "Link", "Image"}
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_CODE_SPAN = re.compile(r"(`[^`\n]*`)")
-_FENCE = re.compile(r"((?:[ \t>]|(?:[-+*]|\d{1,9}[.)])[ \t]){0,20}+)(`{3,40}(?!.*`)|~{3,40})(.*)")
-_TABLE_RULE = re.compile(r"(?=.*\|)[ \t|:]*+-[-| \t:]*+[\r\n]*")
-_LANGUAGE_CHARS = 30
 
 
-@dataclass(frozen=True)
-class _Frame:
-    """What a code fence or a table needs on either side of a cut."""
+@lru_cache(maxsize=32)
+def parts(answer: str) -> tuple[str, ...]:
+    """Returns the messages in which an answer is posted. None is only white space, which Slack refuses.
 
-    opening: str = ""
-    closing: str = ""
+    It is cached, so that a long answer can be split before the transactions that post it.
+    """
+    return tuple(part for part in split(answer, PART_CHARS) if part.strip()) or (answer[:PART_CHARS],)
 
 
 def prose(markdown: str) -> list[str]:
-    """The text outside code, quotes and links. It can take seconds, so it is not for use in a transaction."""
-    pieces, depth = [], 0
-    for block in _PARSER.parse(_QUOTE.sub("", re.sub(r"\r\n?", "\n", markdown))) if "@" in markdown else ():
-        for token in (block, *(block.children or ())):
-            depth += token.nesting if token.type in _NOT_PROSE else 0
-            if token.type == "text" and not depth:
-                pieces.append(token.content)
-    return pieces
+    """Returns the stretches of text outside code, quotes and links, or nothing if no @ could name anyone."""
+    pieces: list[list[str]] = [[]]
+    depth = 0
+    for node in walk(markdown) if "@" in markdown else ():
+        if node.kind in _NOT_PROSE:
+            depth += 1 if node.step == "start" else -1
+        if node.kind == "Text" and not depth:
+            pieces[-1].append(node.detail)
+        elif pieces[-1]:
+            pieces.append([])
+    return ["".join(piece) for piece in pieces if piece]
 
 
 def outside_code(markdown: str, rewrite: Callable[[str], str]) -> str:
+    """Rewrites each line, or part of a line, that is not code."""
+    # Where a code span ends depends on a table's cells. If those are not known, no span counts as code.
+    kinds = {"CodeBlock"} if has_sparse_tables(markdown) else {"CodeBlock", "Code"}
     return "".join(
-        piece if frame.closing or piece.startswith("`") else rewrite(piece)
-        for line, frame in _lines(markdown)
-        for piece in _CODE_SPAN.split(line)
+        text if is_code else "".join(map(rewrite, _LINE.findall(text))) for text, is_code in _stretches(markdown, kinds)
     )
 
 
 def divide(markdown: str, divider: re.Pattern[str]) -> list[tuple[re.Match[str] | None, str]]:
-    """The text before the first line that matches, then each such line with the text after it. Code has none."""
+    """Returns the text before the first line that matches, then each such line with the text after it.
+
+    A line in a block of code divides nothing.
+    """
     sections: list[tuple[re.Match[str] | None, list[str]]] = [(None, [])]
-    for line, frame in _lines(markdown):
-        if not frame.closing and (found := divider.match(line)):
-            sections.append((found, []))
-        else:
-            sections[-1][1].append(line)
+    for text, is_code in _stretches(markdown, {"CodeBlock"}):
+        for line in _LINE.findall(text):
+            if not is_code and (found := divider.match(line)):
+                sections.append((found, []))
+            else:
+                sections[-1][1].append(line)
     return [(found, "".join(lines)) for found, lines in sections]
 
 
-def split(markdown: str, limit: int) -> list[str]:
-    """Parts of at most `limit` characters. A cut fence is closed and opened again; a cut table repeats its head."""
-    if len(markdown) <= limit:
-        return [markdown]
-    parts, part, before = [], "", _Frame()
-    for line, after in _lines(markdown, longest_head=limit // 4):
-        for piece in _pieces(line, limit // 2):
-            if len(part) + len(piece) + len(after.closing) + 1 > limit:
-                parts.append(part + ("\n" if before.closing and part[-1] not in "\r\n" else "") + before.closing)
-                part = before.opening if before.closing or before == after else ""
-            part += piece
-            before = after
-    return [*parts, part]
+def close_fence(markdown: str) -> str:
+    """Closes a code fence that is still open at the end, so that a paragraph added after it is not code."""
+    probe = markdown + "\n\nx"  # it ends a list or a quote, and with that any fence inside
+    for node in walk(probe):
+        if node.kind == "CodeBlock" and node.end == len(probe) and (fence := FENCE.match(probe, node.start)):
+            return markdown.removesuffix("\n") + "\n" + fence["marks"]
+    return markdown
 
 
-def _lines(markdown: str, longest_head: int = 0) -> Iterator[tuple[str, _Frame]]:
-    """Each line, with the fence or table that is open after it. The parser is too slow for a transaction."""
-    frame = outside = _Frame()
-    previous = ""
-    for line in _LINE.findall(markdown):
-        fence = _FENCE.match(line)
-        if frame.closing:
-            frame = outside if fence and _closes(fence, frame) else frame
-        elif fence:
-            frame = _fence_frame(fence)
-        elif not line.strip():
-            frame = outside
-        elif "|" in previous and len(previous + line) <= longest_head and _TABLE_RULE.fullmatch(line):
-            frame = _Frame(previous + line)
-        previous = line
-        yield line, frame
-
-
-def _fence_frame(fence: re.Match[str]) -> _Frame:
-    margin = re.sub(r"[^>]", " ", fence[1].expandtabs(4))
-    # Four spaces would make it indented code, so a fence that is deep in a list reopens in a list.
-    reopened = re.sub(r"  (?=  )", "- ", margin)
-    return _Frame(f"{reopened}{fence[2]}{fence[3].strip()[:_LANGUAGE_CHARS]}\n", margin + fence[2])
-
-
-def _closes(fence: re.Match[str], frame: _Frame) -> bool:
-    margin, marks = fence[1].expandtabs(4), frame.closing.lstrip(" >")
-    is_level = margin.replace(" ", "") == ">" * frame.closing.count(">")
-    is_near = len(margin) <= len(frame.closing) - len(marks) + 3
-    return is_level and is_near and fence[2].startswith(marks) and not fence[3].strip()
-
-
-def _pieces(line: str, room: int) -> Iterator[str]:
-    start = 0
-    while len(line) - start > room:
-        end = line.rfind(" ", start + room // 2, start + room) + 1 or start + room
-        yield line[start:end]
-        start = end
-    yield line[start:]
+def _stretches(markdown: str, kinds: set[str]) -> Iterator[tuple[str, bool]]:
+    """Yields the whole text in pieces, each with whether it is a node of one of these kinds."""
+    done = 0
+    for node in walk(markdown):
+        if node.kind in kinds and node.step != "end":
+            yield markdown[done : node.start], False
+            yield markdown[node.start : node.end], True
+            done = node.end
+    yield markdown[done:], False
