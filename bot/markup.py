@@ -1,4 +1,4 @@
-"""Slack's text formats, read as plain text for agents and as prose for finding mentions."""
+"""Reads Slack's text formats: as plain text for agents, and as prose for finding mentions."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,20 @@ _NOT_PROSE = re.compile(
 )
 _GAP = "\ufffc"  # stands for what is not prose, so that the words around it stay apart
 BROADCASTS = ("!here", "!channel", "!everyone")
-_ONE_LINE = ("rich_text_section", "rich_text_quote", "rich_text_preformatted")
+_CODE = "```"
+_INDENT = "    "
+_UNFINISHED = re.compile(r"&\w{0,4}\Z|<[^<>]*+\Z|(?<!`)`{1,2}\Z")
+_PIPE = re.compile(rf"{_TOKEN.pattern}|\|")
+_SCHEME = re.compile(r"^(?:https?://|mailto:|tel:)")
+# The fields that blocks and attachments show, in order, each with the field that holds its address.
+_SHOWN = {
+    "pretext": "",
+    "author_name": "author_link",
+    "title": "title_link",
+    **dict.fromkeys(["subtitle", "text", "body", "description", "fields", "elements", "blocks", "child_blocks"], ""),
+    "alt_text": "image_url",
+    **dict.fromkeys(["title_url", "accessory", "actions", "footer"], ""),
+}
 
 
 def escape(text: str) -> str:
@@ -27,7 +40,7 @@ def unescape(text: str) -> str:
 
 
 def plain(markup: str, app_id: str = "") -> str:
-    """People and user groups stay as <@ID>, to be named when a prompt is written."""
+    """Returns the text that was typed. People and user groups stay as <@ID>, to be named in each prompt."""
 
     def spelled(token: re.Match[str]) -> str:
         target, _, label = token[1].partition("|")
@@ -37,19 +50,19 @@ def plain(markup: str, app_id: str = "") -> str:
             return f"<@{target.removeprefix('@').removeprefix('!subteam^')}>"
         if target.startswith(("!", "#")):
             return f"#{label or target[1:]}" if target[0] == "#" else label or f"@{target[1:]}"
-        return f"{label} ({target})" if label and not target.endswith(label) else label or target
+        return label or target if label in ("", target, _SCHEME.sub("", target)) else f"{label} ({target})"
 
     return unescape(_TOKEN.sub(spelled, markup))
 
 
 def without_broadcasts(markup: str) -> str:
-    """They become typed text. @here stays itself, because an @all would notify more people than it."""
+    """Turns broadcasts into typed text. @here stays itself, because an @all would notify more people than it."""
     typed = dict.fromkeys(BROADCASTS, "@all") | {"!here": "@here"}
     return _TOKEN.sub(lambda token: typed.get(token[1].partition("|")[0], token[0]), markup)
 
 
 def prose(message: Json, app_id: str) -> list[str | Ref]:
-    """The message without its code, quotes and links."""
+    """Returns the message without its code, quotes and links."""
     blocks = [block for block in message.get("blocks") or () if block.get("type") == "rich_text"]
     pieces = _rich_prose(blocks) if blocks else _markup_prose(message.get("text") or "")
     merged: list[str | Ref] = []
@@ -60,17 +73,27 @@ def prose(message: Json, app_id: str) -> list[str | Ref]:
 
 
 def shown(node: Any) -> Iterator[str]:
-    """The lines that blocks or attachments show, as markup."""
+    """Yields what blocks or attachments show, as markup, with their tables, lists and addresses."""
     match node:
-        case {"type": "plain_text" | "markdown" | "raw_text", "text": str(text)}:
+        case {"type": "plain_text" | "markdown" | "raw_text" | "raw_number", "text": str(text)}:
             yield escape(text)
-        case {"type": kind, "elements": list(elements)} if kind in _ONE_LINE:
-            yield "".join(map(_inline, elements))
-        case {"type": "actions" | "button"}:
+        case {"type": "raw_number", "value": value} if value is not None:
+            yield escape(str(value))
+        case {"type": "rich_text"}:
+            yield rich_markup(node)
+        case {"type": "table" | "data_table", "rows": list(rows)}:
+            yield from _table(rows)
+        case {"url": str(url)}:  # a button, a menu's entry or a source
+            yield _link(url, " ".join(shown(node.get("text"))))
+        case {"type": "button"}:
             return
+        case {"title": str(title), "value": value}:  # an attachment's field
+            yield ": ".join(str(each) for each in (title, value) if each not in ("", None))
         case dict():
-            for name in ("author_name", "pretext", "title", "text", "value", "fields", "elements", "rows", "blocks"):
-                yield from shown(node.get(name))
+            for name, address in _SHOWN.items():
+                lines = list(shown(node.get(name)))
+                yield from [_link(node[address], " ".join(lines))] if address and node.get(address) else lines
+            yield from shown([each for each in node.get("options") or () if "url" in each])
         case list():
             for child in node:
                 yield from shown(child)
@@ -79,18 +102,70 @@ def shown(node: Any) -> Iterator[str]:
 
 
 def rich_markup(block: Json) -> str:
-    """What a rich text input holds, as the markup that Slack would give for it."""
-    lines = []
+    """Returns the markup that Slack would give for a block of rich text."""
+    lines: list[str] = []
+    counts: dict[int, int] = {}  # the last number at each depth of the list that is under way
     for part in block.get("elements", ()):
-        text = "\n".join(shown(part))
-        if part["type"] == "rich_text_preformatted":
+        if part.get("type") == "rich_text_list":
+            text = "\n".join(_items(part, counts))
+        else:
+            counts.clear()
+            text = "".join(map(_inline, part.get("elements", ())))
+        if part.get("type") == "rich_text_preformatted":
             text = f"```{text}```"
-        elif part["type"] != "rich_text_section":
-            text = "\n".join(
-                ("&gt; " if part["type"] == "rich_text_quote" else "• ") + line for line in text.split("\n")
-            )
+        elif part.get("type") == "rich_text_quote" or part.get("border"):
+            text = quoted(text)
         lines.append(text.removesuffix("\n"))
     return "\n".join(lines)
+
+
+def quoted(markup: str) -> str:
+    return "\n".join(f"&gt; {line}" for line in markup.split("\n"))
+
+
+def split(markup: str, limit: int) -> list[str]:
+    """Returns parts of at most `limit` characters. No link or entity is cut, and code stays code on both sides."""
+    parts, start, opening = [], 0, ""
+    while len(opening) + len(markup) - start > limit:
+        window = markup[start : start + limit - 2 * len(_CODE)]
+        end = window.rfind("\n", limit // 2) + 1 or window.rfind(" ", limit // 2) + 1 or len(window)
+        piece = _UNFINISHED.sub("", window[:end]) or window
+        closing = _CODE * ((opening + piece).count(_CODE) % 2)
+        parts.append(opening + piece + closing)
+        start, opening = start + len(piece), closing
+    return [part for part in (*parts, opening + markup[start:]) if part.strip()]
+
+
+def _items(part: Json, counts: dict[int, int]) -> Iterator[str]:
+    """Slack has no nested lists. It sends one flat list for each run of items at one depth."""
+    depth = part.get("indent") or 0
+    is_numbered = part.get("style") == "ordered"
+    first = part.get("offset", counts.get(depth, 0)) + 1
+    for deeper in [each for each in counts if each >= depth]:
+        del counts[deeper]
+    for number, item in enumerate(part.get("elements", ()), first):
+        counts[depth] = number if is_numbered else 0
+        text = "".join(map(_inline, item.get("elements", ()))).replace("\n", "\n" + _INDENT * (depth + 1))
+        yield _INDENT * depth + (f"{number}. " if is_numbered else "• ") + text
+
+
+def _table(rows: list[Any]) -> Iterator[str]:
+    width = max((len(row or ()) for row in rows), default=0)
+    for number, row in enumerate(rows):
+        cells = [_PIPE.sub(_escaped_pipe, " ".join(shown(cell)).replace("\n", " ")) for cell in row or ()]
+        yield "| " + " | ".join(cells + [""] * (width - len(cells))) + " |"
+        if not number:
+            yield "|" + " --- |" * width
+
+
+def _escaped_pipe(found: re.Match[str]) -> str:
+    return "\\|" if found[0] == "|" else found[0]
+
+
+def _link(url: str, label: str) -> str:
+    """`label` is markup, whose own links give way to this one."""
+    address = escape(url).replace("|", "%7C")
+    return f"<{address}|{escape(plain(label)) or address}>"
 
 
 def _inline(element: Json) -> str:
@@ -105,9 +180,9 @@ def _inline(element: Json) -> str:
             return f"<!{reach}>"
         case {"type": "emoji", "name": name}:
             return f":{name}:"
-        case {"type": "link", "url": url}:
-            return f"<{escape(url)}|{escape(element.get('text') or url)}>"
-    text, style = escape(element.get("text", "")), element.get("style", {})
+        case {"url": str(url)}:  # a link, or a pasted address that Slack shows as a message, a canvas or a file
+            return _link(url, escape(element.get("text") or ""))
+    text, style = escape(element.get("text") or element.get("fallback") or ""), element.get("style") or {}
     marks = "".join(
         mark for name, mark in (("code", "`"), ("bold", "*"), ("italic", "_"), ("strike", "~")) if style.get(name)
     )

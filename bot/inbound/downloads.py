@@ -1,37 +1,81 @@
 """Downloads the attachments of comments."""
 
+import io
+from typing import IO
+
 import aiohttp
 from yarl import URL
 
-from bot.slack import Slack
+from bot.inbound import messages
+from bot.slack import Refused, Slack, Unclear
 from core.domain import limits
 from core.domain.records import Upload
 from core.runtimes.protocol import RunFailure
 
-FILE_HOSTS = {"slack.com": "https://files.slack.com", "slack-gov.com": "https://files.slack-gov.com"}
+FILE_HOSTS = {
+    domain: (f"https://files.{domain}", f"https://files-origin.{domain}") for domain in ("slack.com", "slack-gov.com")
+}
+REDIRECTS = (301, 302, 303, 307, 308)
+MOST_REDIRECTS = 3
 TIMEOUT = aiohttp.ClientTimeout(total=120)
+UNREACHABLE = "Slack could not be reached"
 
 
 async def download(slack: Slack, upload: Upload) -> bytes:
-    """A message can name any address as a file's, so the token goes only to Slack's own file host."""
-    api = URL(slack.client.base_url)
-    home = FILE_HOSTS.get(api.host or "", str(api.origin()))
-    if not upload.url.startswith(home + "/"):
-        raise RunFailure("it is not stored in Slack")
-    headers = {"Authorization": f"Bearer {slack.client.token}"}
-    content = bytearray()
+    content = io.BytesIO()
+    await save(slack, await complete(slack, upload), content)
+    return content.getvalue()
+
+
+async def complete(slack: Slack, upload: Upload) -> Upload:
+    """Asks Slack about a file of which the message gave only the id, as in a channel shared with another company."""
+    if upload.url or upload.text:
+        return upload
     try:
-        async with slack.session.get(
-            upload.url, headers=headers, allow_redirects=False, timeout=TIMEOUT, proxy=slack.client.proxy
-        ) as response:
-            if response.status != 200:
-                raise RunFailure(f"Slack did not hand it over: HTTP {response.status}")
-            if response.content_type == "text/html" != upload.attachment.media_type:
-                raise RunFailure("Slack answered with its sign-in page; the app needs the scope files:read")
-            async for chunk in response.content.iter_any():
-                content += chunk
-                if len(content) > limits.FILE_BYTES:
-                    raise RunFailure(f"over {limits.FILE_BYTES // 2**20} MiB")
-    except (aiohttp.ClientError, OSError):
-        raise RunFailure("Slack could not be reached") from None
-    return bytes(content)
+        return messages.upload((await slack.insist("files.info", file=upload.attachment.id))["file"])
+    except Refused as refusal:
+        raise RunFailure(f"Slack did not hand it over: {refusal.error}") from None
+    except Unclear:
+        raise RunFailure(UNREACHABLE) from None
+
+
+async def save(slack: Slack, upload: Upload, target: IO[bytes]) -> None:
+    """Writes the file to `target`. A message can name any address, so the token goes only to Slack's file hosts."""
+    if upload.text:
+        target.write(upload.text.encode(errors="replace"))
+        return None
+    _check_size(upload.attachment.size)
+    api = URL(slack.client.base_url)
+    hosts = tuple(f"{host}/" for host in FILE_HOSTS.get(api.host or "", [str(api.origin())]))
+    url = upload.url
+    if not url.startswith(hosts):
+        raise RunFailure("it is not stored in Slack")
+    try:
+        for _ in range(1 + MOST_REDIRECTS):
+            headers = {"Authorization": f"Bearer {slack.client.token}"} if url.startswith(hosts) else {}
+            async with slack.session.get(
+                url, headers=headers, allow_redirects=False, timeout=TIMEOUT, proxy=slack.client.proxy
+            ) as response:
+                if response.status not in REDIRECTS:
+                    return await _copy(response, upload, target)
+                url = str(response.url.join(URL(response.headers.get("Location", ""))))
+            if not url.startswith((*hosts, "https://")):
+                raise RunFailure("Slack redirected it to an address that is neither Slack's nor encrypted")
+    except (aiohttp.ClientError, OSError, ValueError):
+        raise RunFailure(UNREACHABLE) from None
+    raise RunFailure(f"Slack redirected it more than {MOST_REDIRECTS} times")
+
+
+async def _copy(response: aiohttp.ClientResponse, upload: Upload, target: IO[bytes]) -> None:
+    if response.status != 200:
+        raise RunFailure(f"Slack did not hand it over: HTTP {response.status}")
+    if response.content_type == "text/html" != upload.attachment.media_type:
+        raise RunFailure("Slack answered with its sign-in page; the app needs the scope files:read")
+    async for chunk in response.content.iter_any():
+        _check_size(target.tell() + len(chunk))
+        target.write(chunk)
+
+
+def _check_size(size: int) -> None:
+    if size > limits.FILE_BYTES:
+        raise RunFailure(f"over {limits.FILE_BYTES // 2**20} MiB")

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 
 from bot import markup
 from bot.slack import Identity, Json
-from core.domain import mentions
+from core.domain import limits, mentions
 from core.domain.jobs import Attachment
 from core.domain.records import Draft, Upload, position_of
 from core.domain.states import CommentKind
@@ -16,10 +16,12 @@ from core.inbound.intake import Batch
 EVENT_TYPE = "beckon_post"
 # All other subtypes are Slack's own notices, which may well hold a mention.
 COMMENTS = (None, "thread_broadcast", "file_share", "me_message", "bot_message")
+LINK_PREVIEW_CHARS = 4000
+_PREVIEW_FIELDS = ("from_url", "original_url", "is_app_unfurl", "app_unfurl_url", "is_msg_unfurl")
 
 
 def metadata(receipt: Receipt, **author: str) -> Json:
-    """`author` says whose comment the post is: an `agent`, or a `member` with its `kind`."""
+    """Returns a post's metadata. `author` says whose comment it is: an `agent`, or a `member` with its `kind`."""
     return {"event_type": EVENT_TYPE, "event_payload": asdict(receipt) | author}
 
 
@@ -41,7 +43,10 @@ def batch(channel: str, raws: Iterable[Json], me: Identity) -> Batch:
 
 
 def read(raw: Json, me: Identity) -> Message | None:
-    """None if it is no comment."""
+    """Returns the comment that a message is, or None if it is none.
+
+    A message with a user counts as that member's. Only a lookup can tell whether the user is an app's.
+    """
     message = Message(ts=raw["ts"], thread_ts=raw.get("thread_ts") or raw["ts"])
     if raw.get("subtype") == "tombstone":
         return replace(message, is_deleted=True)
@@ -67,7 +72,7 @@ def deletion(event: Json, me: Identity) -> Message | None:
 
 
 def draft(issue_id: int, member_id: str, text: str, me: Identity, *, is_note: bool = False) -> Draft:
-    """`text` is markup. The app may ping a channel where its author may not, so a broadcast counts as a typed @all."""
+    """Makes a draft from markup. A broadcast counts as a typed @all: the app may ping where its author may not."""
     text = markup.without_broadcasts(text)
     plain = markup.plain(text, me.user_id)
     return Draft(
@@ -78,6 +83,16 @@ def draft(issue_id: int, member_id: str, text: str, me: Identity, *, is_note: bo
         kind=CommentKind.NOTE if is_note else mentions.kind_of(plain),
         mentions=mentions.read(markup.prose({"text": text}, me.user_id)),
     )
+
+
+def upload(file: Json) -> Upload:
+    """Reads one of Slack's files. An e-mail comes with its text, and a file in a shared channel with only its id."""
+    name = file.get("name") or file.get("subject") or file.get("title") or file["id"]
+    if file.get("plain_text") or file.get("subject"):
+        text = _email(file)[: limits.REQUEST_CHARS + 1]  # one more than is ever used, to show that there was more
+        return Upload(Attachment(file["id"], name, "text/plain", len(text)), "", text)
+    attachment = Attachment(file["id"], name, file.get("mimetype") or "", file.get("size") or 0)
+    return Upload(attachment, file.get("url_private_download") or file.get("url_private") or "")
 
 
 def _payload(raw: Json, me: Identity) -> Json:
@@ -100,25 +115,58 @@ def _our_post(message: Message, raw: Json, payload: Json) -> Message | None:
 
 
 def _text(raw: Json, me: Identity) -> str:
-    """Beside blocks that are not rich text, `text` is only what the notification said."""
     text, blocks = raw.get("text") or "", raw.get("blocks") or []
-    repeats_text = text and all(block.get("type") == "rich_text" for block in blocks)
-    lines = [] if repeats_text else list(markup.shown(blocks))
-    lines[:0] = [text] if text and text not in lines else []
+    rich = [part for block in blocks if block.get("type") == "rich_text" for part in block.get("elements", ())]
+    has_lists = any(part.get("type") == "rich_text_list" for part in rich)
+    # `text` repeats rich text, but for the shape of its lists. Beside other blocks, it is what the notification said.
+    if text and not has_lists and all(block.get("type") == "rich_text" for block in blocks):
+        lines = [text]
+    else:
+        lines = list(markup.shown(blocks))
+        lines[:0] = [text] if text and not rich and text not in lines else []
     for attachment in raw.get("attachments") or ():
-        is_forwarded = attachment.get("is_share") or attachment.get("is_msg_unfurl")
-        if is_forwarded or "from_url" not in attachment:  # not a link's preview
-            shown = "\n".join(markup.shown(attachment)) or attachment.get("fallback", "")
-            lines += [f"&gt; {line}" for line in shown.splitlines()] if is_forwarded else [shown]
+        if attachment.get("is_share"):
+            lines.append(markup.quoted(_attachment_text(attachment)))
+        elif not _is_link_preview(attachment, raw):
+            lines.append(_attachment_text(attachment))
     return markup.plain("\n".join(lines), me.user_id)
 
 
+def _link_previews(raw: Json, me: Identity) -> str:
+    texts = [_attachment_text(each) for each in raw.get("attachments") or () if _is_link_preview(each, raw)]
+    return markup.plain("\n\n".join(filter(None, texts)), me.user_id)[:LINK_PREVIEW_CHARS]
+
+
+def _is_link_preview(attachment: Json, raw: Json) -> bool:
+    """Whether Slack or an app added this for a link. An app may also give its own attachment a `service_name`."""
+    has_sign = any(map(attachment.get, _PREVIEW_FIELDS)) or (attachment.get("service_name") and not raw.get("bot_id"))
+    return bool(has_sign) and not attachment.get("is_share")
+
+
+def _attachment_text(attachment: Json) -> str:
+    return "\n".join(markup.shown(attachment)) or attachment.get("fallback", "")
+
+
 def _uploads(raw: Json) -> tuple[Upload, ...]:
-    return tuple(
-        Upload(
-            Attachment(file["id"], file.get("name") or file["id"], file.get("mimetype", ""), file.get("size", 0)),
-            file.get("url_private_download") or file.get("url_private", ""),
-        )
-        for file in raw.get("files") or ()
-        if file.get("mode") != "tombstone"
-    )
+    """Returns the message's files, those of messages that it forwards, and the attachments of e-mails."""
+    forwarded = [each for each in raw.get("attachments") or () if each.get("is_share") or each.get("is_msg_unfurl")]
+    files = [file for each in (raw, *forwarded) for file in each.get("files") or () if file.get("mode") != "tombstone"]
+    uploads = []
+    for file in files:
+        enclosed = [
+            {**each, "id": f"{file['id']}-{number}", "name": each.get("filename"), "url_private": each["url"]}
+            for number, each in enumerate(file.get("attachments") or (), 1)
+            if each.get("url")
+        ]
+        uploads += map(upload, [file, *enclosed])
+    return tuple(uploads)
+
+
+def _email(file: Json) -> str:
+    def addresses(name: str) -> str:
+        people = file.get(name) or ()
+        return ", ".join(each.get("original") or f"{each.get('name', '')} <{each.get('address')}>" for each in people)
+
+    heads = {"From": addresses("from"), "To": addresses("to"), "Cc": addresses("cc"), "Subject": file.get("subject")}
+    body = file.get("plain_text") or file.get("preview_plain_text") or ""
+    return "".join(f"{name}: {value}\n" for name, value in heads.items() if value) + "\n" + body

@@ -131,8 +131,9 @@ class _Cutter:
             yield from self._cuts_in_code(node, inside)
         elif node.kind == "Text":
             yield from self._cuts_in_text(node, inside)
-        elif node.kind == "SoftBreak" and not inside.lead and (margin := _MARGIN.match(self._text, node.end)):
-            if not _MISREAD.match(self._text, margin.end()):
+        elif node.kind == "SoftBreak" and not inside.lead:
+            margin = _MARGIN.match(self._text, node.end)
+            if margin and not _MISREAD.match(self._text, margin.end()):
                 yield self._inside_line(margin.end(), _Harm.BETWEEN_LINES, inside)
 
     def _cuts_in_code(self, node: Node, code: _Open) -> Iterator[_Cut]:

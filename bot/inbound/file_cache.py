@@ -1,0 +1,122 @@
+"""Serves runs their files, so that each is fetched and converted once, however many agents read it.
+
+A download goes to a temporary file with no name, which the system removes when it is closed or the bot ends. So a
+large file is in memory only in the process that converts it, or while it is handed to a coding agent.
+"""
+
+import asyncio
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from bot.inbound import downloads
+from bot.slack import Slack
+from core import documents
+from core.documents import Reading
+from core.domain.jobs import Attachment
+from core.domain.records import Upload
+from core.execution.job_source import StoreJobSource
+from core.runtimes.calls import DownloadFile
+from core.runtimes.file_calls import DescribeFile, ReadFile
+from core.runtimes.protocol import RunFailure
+
+T = TypeVar("T")
+KEPT_SECONDS = 3600
+FILES_KEPT = 30
+READINGS_KEPT = 100
+DOWNLOADS_AT_ONCE = 4
+CONVERSIONS_AT_ONCE = 2
+
+
+class _Results(Generic[T]):
+    """Does a piece of work once for each file, and keeps the latest results for a while. A failure is not kept."""
+
+    def __init__(self, work: Callable[[Upload], Coroutine[Any, Any, T]], most: int) -> None:
+        self._work = work
+        self._most = most
+        self._tasks: dict[Upload, asyncio.Task[T]] = {}  # the one that was used last comes last
+
+    async def of(self, upload: Upload) -> T:
+        task = self._tasks.pop(upload, None)
+        if not task:
+            task = asyncio.create_task(self._work(upload))
+            task.add_done_callback(partial(self._ended, upload))
+        self._tasks[upload] = task
+        return await asyncio.shield(task)  # other runs may wait for it, though this one is stopped
+
+    async def close(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        self._tasks.clear()
+
+    def _ended(self, upload: Upload, task: asyncio.Task[T]) -> None:
+        if task.cancelled() or task.exception():
+            self._tasks.pop(upload, None)
+        else:
+            task.get_loop().call_later(KEPT_SECONDS, self._expire, upload)
+        for oldest in [key for key, each in self._tasks.items() if each.done()][: -self._most]:
+            del self._tasks[oldest]
+
+    def _expire(self, upload: Upload) -> None:
+        if upload in self._tasks and self._tasks[upload].done():
+            del self._tasks[upload]
+
+
+class _Copy:
+    """A downloaded file. It is closed once neither the cache nor a run holds it."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+
+
+class FileCache:
+    def __init__(self, slack: Slack) -> None:
+        self._slack = slack
+        self._uploads = _Results(partial(downloads.complete, slack), READINGS_KEPT)
+        self._copies = _Results(self._fetch, FILES_KEPT)
+        self._readings = _Results(self._convert, READINGS_KEPT)
+        self._downloads = asyncio.Semaphore(DOWNLOADS_AT_ONCE)
+        self._conversions = asyncio.Semaphore(CONVERSIONS_AT_ONCE)
+
+    def serve(self, source: StoreJobSource) -> None:
+        source.after(DescribeFile, self.describe)
+        source.after(DownloadFile, self.download)
+        source.after(ReadFile, self._readings.of)
+
+    async def describe(self, upload: Upload) -> Attachment:
+        return (await self._uploads.of(upload)).attachment
+
+    async def download(self, upload: Upload) -> bytes:
+        copy = await self._copies.of(upload)
+        number = copy.file.fileno()  # it is read by position, because a converter may be reading it too
+        return os.pread(number, os.fstat(number).st_size, 0)
+
+    async def close(self) -> None:
+        for results in (self._readings, self._copies, self._uploads):
+            await results.close()
+
+    async def _fetch(self, upload: Upload) -> _Copy:
+        whole = await self._uploads.of(upload)
+        async with self._downloads:
+            copy = _Copy()
+            await downloads.save(self._slack, whole, copy.file)
+            copy.file.flush()
+            return copy
+
+    async def _convert(self, upload: Upload) -> Reading:
+        whole = await self._uploads.of(upload)
+        if whole.text:
+            return Reading(text=whole.text)
+        if not (kind := documents.kind_of(whole.attachment)):
+            return Reading(note=documents.UNKNOWN_KIND)
+        try:
+            copy = await self._copies.of(upload)
+            async with self._conversions:
+                return await documents.read(copy.file, kind)
+        except OSError as error:
+            raise RunFailure(f"the bot's computer could not read it: {error.strerror}") from None
