@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from bot.fake_slack import wire
+from bot.fake_slack import validation, wire
 from bot.fake_slack.chat import Chat
 from bot.fake_slack.conversations import Conversations
 from bot.fake_slack.files import Uploads
@@ -44,6 +44,7 @@ class WebApi:
         self._handlers: dict[str, Callable[[Json], Json]] = {
             "apps.connections.open": self._open_connection,
             "auth.test": self._identify,
+            "blocks.validate": validation.validate,
             "chat.delete": chat.delete,
             "chat.postEphemeral": chat.post_ephemeral,
             "chat.postMessage": chat.post,

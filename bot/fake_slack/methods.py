@@ -30,6 +30,7 @@ _GROUP = "handle description channels include_count"
 METHODS = {
     "apps.connections.open": _method(3),
     "auth.test": _method(5),
+    "blocks.validate": _method(5, "", "", "blocks message view"),
     "chat.delete": _method(3, "chat:write", "channel ts", "as_user"),
     "chat.postEphemeral": _method(4, "chat:write", "channel user", f"{_CONTENT} {_PERSONA} thread_ts"),
     "chat.postMessage": _method(
