@@ -107,6 +107,7 @@ WORDING = {
     Notice.HAND_OFF_BLOCKED: ":no_entry_sign: The hand-off to `@{agent}` is blocked: {cause}.",
     Notice.HAND_OFF_TOO_WIDE: f"`@{{agent}}` named more than {limits.AGENTS_PER_COMMENT} agents, so none was started.",
     Notice.ENDED_ELSEWHERE: "`@{agent}` took this together with <{url}|other comments>, and did not finish.",
+    Notice.ALSO_TOOK: "`@{agent}` also took comments in earlier threads ({count}), which get no link to this answer.",
     Notice.DROPPED: ":no_entry_sign: `@{agent}` did not start for a comment here: {cause}.",
     Notice.PICK_AGENT: "There is no agent here to answer that. `/beckon agents` lists those that you may run.",
     Notice.PICK_FOR_DM: "Who should answer? The agent or team that you pick gets your messages here from now on.",

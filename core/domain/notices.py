@@ -20,6 +20,7 @@ class Notice(StrEnum):
     HAND_OFF_TOO_WIDE = auto()
     DROPPED = auto()
     ENDED_ELSEWHERE = auto()
+    ALSO_TOOK = auto()
     # Said to one person.
     NOBODY_NOTIFIED = auto()
     TOO_MANY_AGENTS = auto()
