@@ -8,6 +8,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from bot.listeners import TRY_AGAIN, Services, buttons, modals
 from bot.slack import Json
 from bot.views import forms, home, notices
+from bot.views.previews import remarks_in
 from core.domain.notices import Notice
 from core.domain.states import PreviewMode
 from core.inbound import members
@@ -49,6 +50,8 @@ def register(app: AsyncApp, services: Services) -> None:
         view, refused = await buttons.apply(services, body)
         if view and refused:
             await services.screens.open(body["trigger_id"], forms.message(view.text))
+        elif remarks := remarks_in(view):
+            await services.screens.open(body["trigger_id"], forms.modal("message", "Beckon", remarks))
         refresh(services, body["user"]["id"])
         await ack()
 

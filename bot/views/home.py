@@ -5,7 +5,7 @@ from typing import Any
 
 from bot.markup import escape
 from bot.slack import Identity, Json
-from bot.views import cards, forms, runs, spend
+from bot.views import button_values, cards, forms, runs, spend
 from bot.views.blocks import actions, button, clip, code, context, count, duration, handle, label, link, section, title
 from core.config.runtimes import KINDS as RUNTIME_KINDS
 from core.domain import access
@@ -17,6 +17,7 @@ from core.spend.totals import By
 QUERY_CHARS = 100
 MODES = {
     PreviewMode.COUNTDOWN: "Start after a countdown",
+    PreviewMode.AUTO: "Start at once if it cannot surprise, else count down",
     PreviewMode.CONFIRM: "Wait until Start is pressed",
     PreviewMode.OFF: "Start at once, with no preview",
 }
@@ -63,7 +64,7 @@ def _where(where: Where, me: Identity) -> str:
 
 
 def _undecided(each: Undecided, me: Identity) -> list[Json]:
-    record, ticked = f"preview:{each.preview.id}", ", ".join(map(handle, each.ticked))
+    record, ticked = button_values.record("preview", each.preview.id, each.copy), ", ".join(map(handle, each.ticked))
     start = [button("Start", "preview_start", record, "primary")] if ticked else []
     return [
         section(f"Your comment in {_where(each.where, me)} waits to start {ticked or 'an agent: none is ticked'}."),

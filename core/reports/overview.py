@@ -8,10 +8,11 @@ from typing import Generic, TypeVar
 import sqlalchemy as sa
 
 from core.domain import access
+from core.domain.copies import Copy
 from core.domain.records import AgentOrTeam, Approval, Discussion, Issue, Member, Preview, Run, RuntimeRecord, Trigger
 from core.domain.roster import Roster, search
 from core.domain.states import ACTIVE, ApprovalState, Cause, PreviewMode, PreviewState, RunState, TriggerState
-from core.queueing import approvals, runs
+from core.queueing import approvals, previews, runs
 from core.reports import spend
 from core.reports.spend import Breakdown, BudgetUse
 from core.spend import budgets, totals
@@ -67,6 +68,7 @@ class Undecided:
     preview: Preview
     ticked: list[AgentOrTeam]
     where: Where
+    copy: Copy | None = None
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,8 @@ def read(tx: Tx, member_id: str, channels: Sequence[str], place: Place) -> Overv
             waiting.append(Request(approval, visible.get(run.agent_id), where(run)))
     for preview in reversed(tx.all(Preview, member_id=member_id, state=PreviewState.OPEN, issue_id=tuple(issues))):
         held = {each.agent_id for each in tx.all(Trigger, preview_id=preview.id, state=TriggerState.HELD, watches=0)}
-        waiting.append(Undecided(preview, [visible[id] for id in sorted(held) if id in visible], where(preview)))
+        ticked = [visible[id] for id in sorted(held) if id in visible]
+        waiting.append(Undecided(preview, ticked, where(preview), previews.copy_of(tx, preview)))
 
     theirs = {
         "issues": list(issues),
