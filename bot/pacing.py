@@ -1,4 +1,4 @@
-"""Keeps calls within Slack's rate limits.
+"""The pacer keeps calls within Slack's rate limits.
 
 Slack tolerates bursts and does not publish exact limits, so a bucket is not slowed until Slack objects. Then it waits
 out `Retry-After`, and spaces its calls: twice as widely at each objection, and a little less after each call.
@@ -27,7 +27,7 @@ class Pacer:
         self._arrivals = itertools.count()
 
     async def turn(self, name: str, rank: int) -> bool:
-        """Waits until it is this call's turn: the lowest rank goes first. True if it had to wait."""
+        """Waits until it is this call's turn: the lowest rank goes first. Returns whether it had to wait."""
         bucket = self._buckets.get(name)
         if not bucket:
             return False

@@ -1,7 +1,9 @@
-"""The Web API, with every failure sorted into three: refused, rate limited, or unclear."""
+"""This client of the Web API sorts every failure into one of three: refused, rate limited, or unclear."""
 
 import asyncio
+import json
 import logging
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -32,7 +34,7 @@ class Refused(Exception):
 
 
 class Unclear(Exception):
-    """The call may or may not have taken effect, and may work later. A bad token counts: someone can mend it."""
+    """The call may or may not have taken effect, and may work later. A bad token counts: someone can fix it."""
 
 
 class RateLimited(Exception):
@@ -59,6 +61,7 @@ class Slack:
         # The SDK's own retry would post twice when a connection drops.
         self.client = AsyncWebClient(token, base_url=api_url, timeout=TIMEOUT_SECONDS, retry_handlers=[])
         self.pacer = Pacer()
+        self.successes: Counter[str] = Counter()  # by method
 
     @property
     def session(self) -> aiohttp.ClientSession:
@@ -75,7 +78,7 @@ class Slack:
         self.identity = Identity(me["team_id"], me.get("enterprise_id"), me["user_id"], me.get("bot_id", ""), url)
 
     async def call(self, method: str, **arguments: Any) -> Json:
-        """One attempt, at once."""
+        """Makes one attempt, at once."""
         outcome = "ok"
         try:
             return await self._request(method, {name: value for name, value in arguments.items() if value is not None})
@@ -99,7 +102,7 @@ class Slack:
             metrics.CALLS.labels(method, outcome).inc()
 
     async def insist(self, method: str, rank: int = 0, attempts: int = 5, **arguments: Any) -> Json:
-        """For calls that are safe to repeat. Waits out rate limits, and tries again after an unclear failure."""
+        """Makes a call that is safe to repeat. It waits out rate limits, and tries again after an unclear failure."""
         pauses = backoff()
         while True:
             await self.pacer.turn(bucket(method, arguments), rank)
@@ -130,7 +133,18 @@ class Slack:
         else:
             response = await self.client.api_call(method, json=arguments)
         assert isinstance(response.data, dict)
-        return response.data
+        self.successes[method] += 1
+        return well_formed(response.data)
+
+
+def well_formed(payload: Json) -> Json:
+    """Replaces each half of a surrogate pair, which JSON can carry and no database takes, with "?"."""
+    text = json.dumps(payload, ensure_ascii=False)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return dict(json.loads(text.encode(errors="replace")))
+    return payload
 
 
 def bucket(method: str, arguments: Json) -> str:

@@ -1,22 +1,37 @@
-"""Everything that Beckon says is first a letter, committed with its cause. `bot.outbound.delivery` sends them."""
+"""Everything that Beckon says is first an entry of the outbox, committed with its cause.
+
+Entries with the same `lane`, such as the posts of one thread, go out in order. Slack has no idempotency key, so a post
+is noted as sent before the call is made, and is sent again only once it is known to be missing. An entry's states:
+
+    waiting      --note_sent-->       unconfirmed    it may be in Slack; only a post goes through this state
+    unconfirmed  --note_missing-->    waiting        neither its echo nor history shows it
+    either       --note_delivered-->  gone, or waiting again with the next part of a long answer
+    either       --discard-->         gone           it is given up, or there is nothing left to say
+
+`bot.outbound.delivery` makes the calls, and `core.inbound.after_delivery` does what follows from their outcome.
+"""
 
 import secrets
 from typing import Any
 
 from core.domain.notices import Notice
 from core.domain.records import Comment, OutboxEntry, OutboxKind, Run, Throttle
-from core.store import Topic, Tx
+from core.store import Topic, Tx, queries
 
 DAY = 86_400
 
 
 def post(tx: Tx, kind: OutboxKind, issue_id: int, discussion_id: int | None, **fields: Any) -> None:
-    """For everyone: in the discussion or, without one, at the top level."""
-    _add(tx, kind, f"post:{issue_id}:{discussion_id}", issue_id=issue_id, discussion_id=discussion_id, **fields)
+    """Queues a post for everyone: in the discussion or, without one, at the top level."""
+    _add(tx, kind, lane_of_posts(issue_id, discussion_id), issue_id=issue_id, discussion_id=discussion_id, **fields)
+
+
+def lane_of_posts(issue_id: int, discussion_id: int | None) -> str:
+    return f"post:{issue_id}:{discussion_id}"
 
 
 def show(tx: Tx, kind: OutboxKind, member_id: str, issue_id: int, discussion_id: int | None, **fields: Any) -> None:
-    """For one person's eyes."""
+    """Queues a message that only one person sees."""
     lane = f"show:{issue_id}:{member_id}"
     _add(tx, kind, lane, issue_id=issue_id, discussion_id=discussion_id, member_id=member_id, **fields)
 
@@ -31,8 +46,10 @@ def to_member(tx: Tx, notice: Notice, member_id: str, beside: Comment, /, **deta
     show(tx, OutboxKind.WHISPER, member_id, beside.issue_id, thread_of(beside), notice=notice, details=details)
 
 
-def to_dm(tx: Tx, notice: Notice, member_id: str, **details: str) -> None:
-    _add(tx, OutboxKind.DIRECT, f"dm:{member_id}", issue_id=None, member_id=member_id, notice=notice, details=details)
+def to_dm(tx: Tx, notice: Notice, member_id: str, run_id: int | None = None, **details: str) -> None:
+    """Queues a direct message. `run_id` is the run whose words the detail "text" holds, if it holds any."""
+    fields = {"member_id": member_id, "run_id": run_id, "notice": notice, "details": details}
+    _add(tx, OutboxKind.DIRECT, f"dm:{member_id}", issue_id=None, **fields)
 
 
 def post_to_dm(tx: Tx, kind: OutboxKind, member_id: str, **fields: Any) -> None:
@@ -41,7 +58,7 @@ def post_to_dm(tx: Tx, kind: OutboxKind, member_id: str, **fields: Any) -> None:
 
 
 def thread_of(comment: Comment) -> int | None:
-    """Where a private word about the comment goes. In a thread that has no reply yet, it would not be shown."""
+    """Returns where a private message about the comment goes. Slack shows none in a thread that has no reply yet."""
     return None if comment.standing and comment.standing.top_level else comment.discussion_id
 
 
@@ -53,14 +70,14 @@ def react(tx: Tx, comment: Comment) -> None:
 
 
 def refresh_line(tx: Tx, run: Run, discussion_id: int | None = None) -> None:
-    """Brings the run's status line up to date. One letter may be on its way, so a second is all it takes."""
+    """Brings the run's status line up to date. One entry may be on its way, so a second is all it takes."""
     lane, discussion_id = f"line:{run.id}", discussion_id or run.discussions[-1]
     if len(tx.all(OutboxEntry, lane=lane, discussion_id=discussion_id)) < 2:
         _add(tx, OutboxKind.STATUS, lane, issue_id=run.issue_id, discussion_id=discussion_id, about=run.id)
 
 
 def take_turn_to_say(tx: Tx, seconds: float, subject: str) -> bool:
-    """True at most once in that time for each subject."""
+    """Returns true at most once in that time for each subject."""
     told = tx.find(Throttle, id=subject)
     if not told:
         tx.add(Throttle(id=subject, at=tx.now))
@@ -73,6 +90,45 @@ def take_turn_to_say(tx: Tx, seconds: float, subject: str) -> bool:
 
 def reset_throttle(tx: Tx, subject: str) -> None:
     tx.remove(Throttle(id=subject, at=tx.now))
+
+
+def first_in(tx: Tx, lane: str) -> OutboxEntry | None:
+    """Returns the entry whose turn it is, under the lock of its issue."""
+    while first := tx.select(OutboxEntry, queries.FIRST_IN_LANE, lane=lane):
+        if not (first[0].issue_id and tx.lock(first[0].issue_id)):
+            return first[0]
+    return None
+
+
+def pending(tx: Tx, key: str, part: int | None = None) -> OutboxEntry | None:
+    """Returns the entry, under the lock of its issue, unless it is gone or is at another part than the given one."""
+    entry = tx.find(OutboxEntry, key=key)
+    if entry and entry.issue_id and tx.lock(entry.issue_id):
+        entry = tx.find(OutboxEntry, key=key)
+    return entry if entry and part in (None, entry.parts_sent) else None
+
+
+def is_unconfirmed(entry: OutboxEntry) -> bool:
+    return entry.sent_to is not None
+
+
+def note_sent(tx: Tx, entry: OutboxEntry, channel: str, thread_ts: str | None) -> OutboxEntry:
+    return tx.change(entry, sent_to=channel, sent_in=thread_ts)
+
+
+def note_missing(tx: Tx, entry: OutboxEntry) -> None:
+    tx.change(entry, sent_to=None)
+
+
+def note_delivered(tx: Tx, entry: OutboxEntry, *, is_last_part: bool) -> None:
+    if is_last_part:
+        tx.remove(entry)
+    else:
+        tx.change(entry, parts_sent=entry.parts_sent + 1, sent_to=None)
+
+
+def discard(tx: Tx, entry: OutboxEntry) -> None:
+    tx.remove(entry)
 
 
 def _add(tx: Tx, kind: OutboxKind, lane: str, **fields: Any) -> None:

@@ -1,7 +1,6 @@
-"""Sends the outbox: each lane in order, and all lanes side by side, so that a stuck one holds up no other.
+"""The deliverer sends the outbox: the entries of each lane in order, and all lanes side by side.
 
-Slack has no idempotency key. So a post is marked before it is sent, and if its fate is then unclear, our own echo or
-the thread's history must show that it is missing before it is sent again.
+`core.outbox` has an entry's states. A post whose fate is unclear is looked for in history before it is sent again.
 """
 
 import asyncio
@@ -13,12 +12,15 @@ from dataclasses import replace
 from bot import metrics
 from bot.inbound import messages
 from bot.outbound import render
+from bot.outbound.patience import Failures
 from bot.outbound.render import POST, Call
 from bot.slack import Identity, RateLimited, Refused, Slack, Unclear, backoff, bucket
 from bot.views import runs
+from core import outbox, rereading
+from core.domain import limits
 from core.domain.notices import Refusal
 from core.domain.records import OutboxEntry, OutboxKind
-from core.inbound import after_delivery
+from core.inbound import after_delivery, undelivered
 from core.inbound.after_delivery import Receipt
 from core.store import Store, StoreUnavailable, Topic, Tx, database, queries
 
@@ -26,7 +28,6 @@ POLL_SECONDS = 5
 GRACE_SECONDS = 2.0  # for a post whose fate is unclear to land, and for its echo to arrive
 FAULTS_PER_ENTRY = 3
 OUR_FAULT = "fault_in_beckon"
-CLOCK_SKEW_SECONDS = 300
 RANKS = {kind: rank for rank, kind in enumerate(OutboxKind)}
 ALREADY_SO = {
     ("reactions.add", "already_reacted"),
@@ -76,7 +77,7 @@ class Deliverer:
 
     async def _empty(self, lane: str) -> None:
         done: Done | None = None
-        pauses, faults = backoff(), 0
+        pauses, faults, failures = backoff(), 0, Failures()
         while True:
             self._refilled.discard(lane)
             try:
@@ -87,8 +88,10 @@ class Deliverer:
                     first = await self._store.run(_advance, self._slack.identity, lane, done)
                 done, faults = None, 0 if done else faults
                 if first:
-                    done = await self._deliver(*first)
-                    pauses = backoff() if done else pauses
+                    entry, call = first
+                    if (entry.key, entry.parts_sent) != (failures.key, failures.part):
+                        pauses, failures = backoff(), Failures(entry.key, entry.parts_sent)
+                    done = await (self._try(entry, call, failures) if call else self._find(entry, failures))
                 elif lane not in self._refilled:
                     del self._lanes[lane]
                     return
@@ -100,17 +103,35 @@ class Deliverer:
                 faults += 1
                 await asyncio.sleep(next(pauses))
 
-    async def _deliver(self, entry: OutboxEntry, call: Call | None) -> Done | None:
-        """None if the lane is to be read again."""
-        if not call:
-            return await self._find(entry)
+    async def _try(self, entry: OutboxEntry, call: Call, failures: Failures) -> Done | None:
+        """Sends the entry, unless it has failed for too long. Returns None if the lane is to be read again."""
+        if await self._is_hopeless(entry, failures) and failures.sends > 1:
+            await self._store.run(_give_up, entry, failures.error, kept_failing=True)
+            return None
+        successes = sum(self._slack.successes[method] for method in {POST, call.method})
+        try:
+            return await self._deliver(entry, call)
+        except Unclear as failure:
+            failures.add(str(failure), self._store.clock(), successes)
+            failures.sends += 1
+            raise
+
+    async def _is_hopeless(self, entry: OutboxEntry, failures: Failures) -> bool:
+        if not failures.are_too_many(self._store.clock()):
+            return False
+        if not failures.others_succeed and not failures.is_reported:
+            await self._store.run(_report_delay, entry, failures.error)
+            failures.is_reported = True
+        return failures.others_succeed
+
+    async def _deliver(self, entry: OutboxEntry, call: Call) -> Done | None:
         is_as_composed = True
         while True:
             waited = await self._slack.pacer.turn(bucket(call.method, call.arguments), RANKS[entry.kind])
             if waited and is_as_composed:  # progress is stale by now
                 fresh = await self._store.run(_compose_again, self._slack.identity, entry)
                 if not fresh or fresh.method != call.method:
-                    await self._store.run(_unmark, entry)
+                    await self._store.run(outbox.note_missing, entry)
                     return None
                 call = fresh
             if not self._is_elected():
@@ -129,11 +150,12 @@ class Deliverer:
                 log.warning("Slack refused the %s %s (%s); trying another way", entry.kind, entry.about, refusal.error)
                 call, is_as_composed = instead, False
 
-    async def _find(self, entry: OutboxEntry) -> Done | None:
-        """Looks for a post whose fate is unclear. If it is not there, the letter is free to be sent."""
+    async def _find(self, entry: OutboxEntry, failures: Failures) -> Done | None:
+        """Looks for a post whose fate is unclear. If it is not there, the entry is free to be sent."""
         await asyncio.sleep(GRACE_SECONDS)
-        if not await self._store.run(_is_unconfirmed, entry):
+        if not await self._store.run(outbox.pending, entry.key, entry.parts_sent):
             return None
+        successes = self._slack.successes[POST]
         try:
             found = await self._search(entry, entry.sent_in)
         except Refused as refusal:
@@ -141,8 +163,13 @@ class Deliverer:
             if refusal.error == "thread_not_found":  # a reply to a deleted message lands in the channel
                 with contextlib.suppress(Refused):
                     found = await self._search(entry, None)
+        except Unclear as failure:
+            failures.add(str(failure), self._store.clock(), successes)
+            if not await self._is_hopeless(entry, failures):
+                raise
+            found = None
         if not found:
-            await self._store.run(_unmark, entry)
+            await self._store.run(outbox.note_missing, entry)
         return found
 
     async def _search(self, entry: OutboxEntry, thread_ts: str | None) -> Done | None:
@@ -150,7 +177,7 @@ class Deliverer:
         if channel == entry.member_id:  # a DM, whose own id is needed to read it
             channel = await self._direct_channel(channel)
         method, where = ("conversations.replies", {"ts": thread_ts}) if thread_ts else ("conversations.history", {})
-        oldest = f"{entry.created_at - CLOCK_SKEW_SECONDS:.6f}"
+        oldest = f"{entry.created_at - limits.CLOCK_SKEW_SECONDS:.6f}"
         pages = self._slack.pages(
             method, "messages", -1, channel=channel, oldest=oldest, include_all_metadata=True, **where
         )
@@ -170,7 +197,7 @@ class Deliverer:
 
 
 def _instead(entry: OutboxEntry, call: Call, error: str) -> Call | None:
-    """What to try after a refusal."""
+    """Returns the call to try after a refusal, if there is one."""
     arguments = call.arguments
     if error in BLOCKS_REFUSED and "blocks" in arguments:
         return replace(call, arguments={name: value for name, value in arguments.items() if name != "blocks"})
@@ -185,26 +212,25 @@ def _instead(entry: OutboxEntry, call: Call, error: str) -> Call | None:
 
 
 def _advance(tx: Tx, me: Identity, lane: str, done: Done | None) -> tuple[OutboxEntry, Call | None] | None:
-    """Confirms what was just delivered, and returns the lane's next letter: with no call if it may be out already."""
+    """Confirms what was just delivered, and returns the lane's next entry: with no call if it may be out already."""
     if done:
         after_delivery.confirm(tx, *done)
-    while first := tx.select(OutboxEntry, queries.FIRST_IN_LANE, lane=lane):
-        [entry] = first
-        if entry.issue_id and tx.lock(entry.issue_id):
-            continue
-        if entry.sent_to:
+    while entry := outbox.first_in(tx, lane):
+        if outbox.is_unconfirmed(entry):
             return entry, None
+        if rereading.holds_back(tx, entry):
+            return None
         if call := _compose(tx, me, entry):
             if call.method == POST:
-                entry = tx.change(entry, sent_to=call.arguments["channel"], sent_in=call.arguments["thread_ts"])
+                entry = outbox.note_sent(tx, entry, call.arguments["channel"], call.arguments["thread_ts"])
             return entry, call
-        tx.remove(entry)
+        outbox.discard(tx, entry)
     return None
 
 
 def _compose(tx: Tx, me: Identity, entry: OutboxEntry) -> Call | None:
     try:
-        return render.compose(tx, me, entry)
+        return None if undelivered.is_outdated(tx, entry) else render.compose(tx, me, entry)
     except Refusal:  # its record was erased meanwhile
         return None
     except Exception as failure:
@@ -216,29 +242,25 @@ def _compose(tx: Tx, me: Identity, entry: OutboxEntry) -> Call | None:
 
 
 def _compose_again(tx: Tx, me: Identity, entry: OutboxEntry) -> Call | None:
-    if entry.issue_id:
-        tx.lock(entry.issue_id)
-    return _compose(tx, me, entry) if _is_unconfirmed(tx, entry) else None
+    present = outbox.pending(tx, entry.key, entry.parts_sent)
+    return _compose(tx, me, present) if present else None
 
 
-def _is_unconfirmed(tx: Tx, entry: OutboxEntry) -> bool:
-    return bool(tx.find(OutboxEntry, id=entry.id, parts_sent=entry.parts_sent))
+def _report_delay(tx: Tx, entry: OutboxEntry, error: str) -> None:
+    with contextlib.suppress(Refusal):  # its record was erased meanwhile
+        undelivered.report_delay(tx, entry, error)
 
 
-def _unmark(tx: Tx, entry: OutboxEntry) -> None:
-    tx.change(entry, sent_to=None)
-
-
-def _give_up(tx: Tx, entry: OutboxEntry, error: str) -> None:
+def _give_up(tx: Tx, entry: OutboxEntry, error: str, *, kept_failing: bool = False) -> None:
     log.warning("The %s %s cannot be delivered to %s: %s", entry.kind, entry.about, entry.lane, error)
     metrics.GIVEN_UP.inc()
     with contextlib.suppress(Refusal):  # its record was erased meanwhile
-        after_delivery.give_up(tx, entry.key, error)
+        after_delivery.give_up(tx, entry.key, error, kept_failing=kept_failing)
 
 
 def _drop_first(tx: Tx, lane: str) -> None:
-    """The last resort, so that a letter that breaks Beckon itself does not block its lane for ever."""
-    for entry in tx.select(OutboxEntry, queries.FIRST_IN_LANE, lane=lane):
+    """Discards an entry that breaks Beckon itself, so that it does not block its lane for ever."""
+    if entry := outbox.first_in(tx, lane):
         with contextlib.suppress(Exception), tx.savepoint():
             _give_up(tx, entry, OUR_FAULT)
-        tx.remove(entry)
+        outbox.discard(tx, entry)

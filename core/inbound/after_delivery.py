@@ -1,30 +1,30 @@
-"""What follows once a letter has been delivered, or never can be."""
+"""This is what follows once an entry of the outbox has been delivered. `undelivered` has what follows otherwise."""
 
 import contextlib
 from dataclasses import dataclass
 
 from core import outbox
-from core.domain.notices import Notice, Refusal
+from core.domain.notices import Refusal
 from core.domain.records import (
     Approval,
     Comment,
     Draft,
     HandedFile,
-    Issue,
     OutboxEntry,
     OutboxKind,
     Preview,
     Trigger,
     position_of,
 )
-from core.inbound import drafts
+from core.domain.states import CommentState
+from core.inbound import drafts, undelivered
 from core.queueing import pauses, previews, runs
 from core.store import Tx
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """Travels in a post's metadata, so that its echo, or history, can confirm it when the response is lost."""
+    """A receipt travels in a post's metadata, so that its echo or history can confirm it if the response is lost."""
 
     key: str
     part: int = 0
@@ -33,14 +33,10 @@ class Receipt:
 
 
 def confirm(tx: Tx, receipt: Receipt, ts: str) -> None:
-    """Safe to repeat."""
-    entry = _pending(tx, receipt.key)
-    if not entry or entry.parts_sent != receipt.part:
+    """Notes that Slack has the message, and acts on that. It is safe to repeat."""
+    if not (entry := outbox.pending(tx, receipt.key, receipt.part)):
         return
-    if receipt.is_last:
-        tx.remove(entry)
-    else:
-        tx.change(entry, parts_sent=receipt.part + 1, sent_to=None)
+    outbox.note_delivered(tx, entry, is_last_part=receipt.is_last)
     with contextlib.suppress(Refusal):  # its record was erased while it was on its way
         _delivered(tx, entry, receipt, ts)
 
@@ -63,37 +59,11 @@ def _delivered(tx: Tx, entry: OutboxEntry, receipt: Receipt, ts: str) -> None:
             tx.remove(HandedFile(id=entry.about, name="", content=b""))
 
 
-def give_up(tx: Tx, key: str, error: str) -> None:
-    """Whoever is waiting for the letter is told. An answer stays in the run log."""
-    entry = _pending(tx, key)
-    if not entry:
-        return None
-    tx.remove(entry)
-    text = ""
-    match entry.kind:
-        case OutboxKind.PREVIEW:  # the countdown, or the reminder, goes ahead without it
-            return previews.start_countdown(tx, tx.get(Preview, entry.about))
-        case OutboxKind.ANSWER:
-            text = tx.get(Comment, entry.about).text
-        case OutboxKind.DRAFT:
-            text = tx.get(Draft, entry.about).text
-            tx.remove(tx.get(Draft, entry.about))
-        case OutboxKind.FILE:
-            text = tx.get(HandedFile, entry.about).name
-            tx.remove(tx.get(HandedFile, entry.about))
-        case OutboxKind.ERASE:
-            pass
-        case _:
-            return None
-    channel = tx.get(Issue, entry.issue_id).channel
-    return outbox.to_dm(
-        tx, Notice.UNDELIVERED, entry.member_id or "", channel=channel, error=error, what=entry.kind, text=text
-    )
-
-
-def _pending(tx: Tx, key: str) -> OutboxEntry | None:
-    entry = tx.find(OutboxEntry, key=key)
-    return tx.find(OutboxEntry, key=key) if entry and entry.issue_id and tx.lock(entry.issue_id) else entry
+def give_up(tx: Tx, key: str, error: str, *, kept_failing: bool = False) -> None:
+    """Discards the entry, and tells whoever waits for it. Slack has refused it, unless it `kept_failing`."""
+    if entry := outbox.pending(tx, key):
+        outbox.discard(tx, entry)
+        undelivered.report(tx, entry, error, kept_failing=kept_failing)
 
 
 def _answer_posted(tx: Tx, answer: Comment, ts: str) -> None:
@@ -101,5 +71,7 @@ def _answer_posted(tx: Tx, answer: Comment, ts: str) -> None:
         tx.change(answer, more_ts=(*answer.more_ts, ts))
     elif not tx.find(Comment, issue_id=answer.issue_id, ts=ts):  # else its deletion has overtaken this receipt
         tx.change(answer, ts=ts, position=position_of(ts))
+        if answer.state == CommentState.DELETED:  # its request was deleted while it was on its way
+            outbox.post(tx, OutboxKind.ERASE, answer.issue_id, answer.discussion_id, about=answer.id)
         for trigger in tx.all(Trigger, comment_id=answer.id):
             tx.change(trigger, position=position_of(ts))

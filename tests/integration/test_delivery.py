@@ -86,8 +86,9 @@ async def test_an_answer_waits_out_a_rate_limit_across_a_restart(company, thread
     assert thread.answers() == [("Reviewer", "Safe.")]
 
 
-async def test_an_answer_to_a_deleted_root_is_posted_once(company, channel, thread, faults):
+async def test_an_answer_to_a_root_whose_deletion_went_unheard_is_posted_once(company, channel, thread, faults):
     faults.chances.drop_echo = 1
+    faults.drop_event()
     await channel.delete(thread.root)
     faults.drop_connection(POST, after=True)
     await company.answer("reviewer", "Safe.")

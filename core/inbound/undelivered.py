@@ -1,0 +1,108 @@
+"""These functions tell people of a post that is late, or that Beckon has given up. An answer stays in the run log."""
+
+from core import outbox
+from core.domain.notices import Notice
+from core.domain.records import (
+    Approval,
+    Comment,
+    Discussion,
+    Draft,
+    HandedFile,
+    Issue,
+    OutboxEntry,
+    OutboxKind,
+    Preview,
+    Run,
+    Trigger,
+)
+from core.domain.states import ApprovalState, RunState
+from core.queueing import pauses, previews, unattended
+from core.queueing.thread_requests import requesters_of
+from core.store import Tx
+
+_NAMED = (OutboxKind.ANSWER, OutboxKind.DRAFT, OutboxKind.FILE, OutboxKind.APPROVAL, OutboxKind.PAUSE, OutboxKind.ERASE)
+
+
+def report(tx: Tx, entry: OutboxEntry, error: str, *, kept_failing: bool) -> None:
+    """Tells those who waited for a discarded entry, and hands them its text.
+
+    Either the text or the place may be why a post kept failing. So the thread is then told too, without the text.
+    """
+    people = _waiting_for(tx, entry)
+    text, run_id = _wind_up(tx, entry)
+    for member_id in people:
+        outbox.to_dm(tx, Notice.UNDELIVERED, member_id, run_id, text=text, **_details(tx, entry, error))
+    if people and kept_failing and entry.issue_id and entry.discussion_id and entry.kind != OutboxKind.DRAFT:
+        details = _details(tx, entry, error) | {"member": people[-1]}
+        outbox.post(tx, OutboxKind.NOTICE, entry.issue_id, entry.discussion_id, notice=Notice.GIVEN_UP, details=details)
+
+
+def report_delay(tx: Tx, entry: OutboxEntry, error: str) -> None:
+    """Tells the first person whom a failing entry holds up. If Slack takes that message, it is not down."""
+    for held in tx.all(OutboxEntry, lane=entry.lane) if entry.issue_id else ():
+        if people := _waiting_for(tx, held) or ([held.member_id] if held.kind == OutboxKind.PREVIEW else []):
+            details = _details(tx, entry, error) | {"entry": entry.key}
+            outbox.to_dm(tx, Notice.DELAYED, people[-1] or "", None, **details)
+            return
+
+
+def is_outdated(tx: Tx, entry: OutboxEntry) -> bool:
+    """Returns whether the entry reports a delay that is over."""
+    return entry.notice == Notice.DELAYED and not tx.find(OutboxEntry, key=entry.details["entry"])
+
+
+def _waiting_for(tx: Tx, entry: OutboxEntry) -> list[str]:
+    named = [entry.member_id] if entry.member_id else []
+    match entry.kind:
+        case OutboxKind.ANSWER:
+            answer = tx.get(Comment, entry.about)
+            return (_requesters(tx, answer) or named) if answer.is_readable else []
+        case OutboxKind.DRAFT | OutboxKind.FILE | OutboxKind.ERASE:
+            return named
+        case OutboxKind.PAUSE if entry.discussion_id and not tx.get(Discussion, entry.discussion_id).pause_ts:
+            return list(requesters_of(pauses.waiting(tx, entry.discussion_id)))
+        case OutboxKind.APPROVAL if not named and (approval := tx.get(Approval, entry.about)):
+            is_unseen = approval.state == ApprovalState.OPEN and not approval.ts
+            return list(tx.get(Run, approval.run_id).requesters) if is_unseen else []
+        case OutboxKind.STATUS if tx.get(Run, entry.about).state == RunState.FAILED:
+            asked = tx.all(Trigger, run_id=entry.about, discussion_id=entry.discussion_id)
+            return list(requesters_of(asked))
+    return []
+
+
+def _requesters(tx: Tx, answer: Comment) -> list[str]:
+    """Returns those who asked in the answer's discussion, or in one that was to get a link to it."""
+    links = tx.all(OutboxEntry, kind=OutboxKind.LINK, about=answer.id)
+    answered = (answer.discussion_id, *(int(link.details["from"]) for link in links))
+    asked = tx.all(Trigger, run_id=answer.run_id, discussion_id=answered)
+    return list(requesters_of(asked))
+
+
+def _wind_up(tx: Tx, entry: OutboxEntry) -> tuple[str, int | None]:
+    """Does what the entry leaves undone. Returns the text to hand back, and the run that wrote it."""
+    match entry.kind:
+        case OutboxKind.PREVIEW:  # the countdown, or the reminder, goes ahead without it
+            previews.start_countdown(tx, tx.get(Preview, entry.about))
+        case OutboxKind.ANSWER:
+            answer = tx.get(Comment, entry.about)
+            return answer.text, answer.run_id
+        case OutboxKind.DRAFT:
+            tx.remove(draft := tx.get(Draft, entry.about))
+            if draft.automation_id:
+                unattended.note_failure(tx, draft.automation_id)
+            return draft.text, None
+        case OutboxKind.FILE:
+            tx.remove(file := tx.get(HandedFile, entry.about))
+            return file.name, entry.run_id
+        case OutboxKind.NOTICE if entry.notice == Notice.EVERYONE:
+            comment = tx.get(Comment, entry.about)
+            outbox.reset_throttle(tx, f"everyone:{entry.issue_id}")
+            outbox.to_member(tx, Notice.NOBODY_NOTIFIED, comment.member_id or "", comment, reason="refused")
+        case OutboxKind.DIRECT if entry.notice and entry.details.get("text"):  # the text may be what Slack objects to
+            outbox.to_dm(tx, entry.notice, entry.member_id or "", None, **entry.details | {"text": ""})
+    return "", None
+
+
+def _details(tx: Tx, entry: OutboxEntry, error: str) -> dict[str, str]:
+    what = entry.kind if entry.kind in (*_NAMED, OutboxKind.PREVIEW) else OutboxKind.NOTICE
+    return {"channel": tx.get(Issue, entry.issue_id).channel, "error": error, "what": what}
