@@ -1,4 +1,4 @@
-"""Holds the Socket Mode connection, and replaces one that has gone silent."""
+"""This module holds the Socket Mode connection, and replaces one that has gone silent."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ class _Handler(AsyncSocketModeHandler):
 
 class Connection:
     def __init__(self, app: AsyncApp, opener: Slack, *, is_alone: bool, on_open: Callable[[], Awaitable[None]]) -> None:
-        """`opener` holds the app-level token. `is_alone` is false if there may be replicas, each with a socket."""
+        """The `opener` holds the app-level token. `is_alone` is false if there may be replicas, each with a socket."""
         self._app = app
         self._opener = opener
         self._is_alone = is_alone
@@ -73,18 +73,19 @@ class Connection:
     async def _hang_up(self) -> None:
         handler, self._handler = self._handler, None
         self._greeted.clear()
-        if handler:
-            with contextlib.suppress(TimeoutError):  # a silent socket does not answer a goodbye either
-                async with asyncio.timeout(1):
-                    await handler.close_async()  # type: ignore[no-untyped-call]
-            await handler.client.aiohttp_client_session.close()
+        if not handler:
+            return
+        try:
+            await asyncio.wait_for(handler.close_async(), 1)  # type: ignore[no-untyped-call]
+        except TimeoutError:  # a silent socket does not answer a goodbye. It is closed by now, so the rest is quick
+            await handler.close_async()  # type: ignore[no-untyped-call]
 
     async def _connect(self) -> None:
         await self._opener.pacer.turn("apps.connections.open", 0)
         url = (await self._opener.call("apps.connections.open"))["url"]
         client = self._opener.client
         self._handler = _Handler(self._app, client.token, web_client=client, ping_interval=self.ping_seconds)
-        self._handler.client.wss_uri = url
+        self._handler.client.wss_uri = url  # if the SDK asked for it, a wrong token would be tried for ever
         self._handler.client.message_listeners.append(self._on_frame)
         await self._handler.connect_async()  # type: ignore[no-untyped-call]
         await self._greeted.wait()

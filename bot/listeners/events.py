@@ -1,15 +1,17 @@
-"""Events. Each is committed before it is acked, so that Slack sends again whatever a crash or a full disk cut short."""
+"""Events are committed before they are acked, so that Slack sends again whatever a crash or a full disk cut short."""
 
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from slack_bolt import BoltResponse
+from slack_bolt.error import BoltUnhandledRequestError
 
 from bot import markup, metrics
 from bot.inbound import lookups, messages
 from bot.listeners import Services
-from bot.slack import Json
+from bot.outbound import view_updater
+from bot.slack import Json, well_formed
 from core.domain.records import position_of
 from core.inbound import after_delivery, channels, intake, members
 from core.inbound.intake import Batch
@@ -20,14 +22,19 @@ log = logging.getLogger(__name__)
 
 
 def middleware(services: Services) -> Callable[[Json, Next], Awaitable[BoltResponse]]:
-    """Not a listener, because Bolt acks before it calls those."""
+    """Returns the middleware that stores events. It is no listener, because Bolt acks before it calls those.
+
+    Every request then goes on to Bolt's listeners, except a message: there are many, and matching each against all
+    listeners costs more than storing it. What is to follow from a message belongs in `core.inbound`.
+    """
 
     async def store_then_ack(body: Json, next: Next) -> BoltResponse:
+        body.update(well_formed(body))
+        view_updater.note_who_acts(body)
         if body.get("type") == "app_rate_limited":
             log.warning("Slack is dropping events: over 30,000 an hour. Catch-up will read them")
             return BoltResponse(status=200)
-        event = body.get("event")
-        if body.get("type") != "event_callback" or (isinstance(event, dict) and event.get("type") == "app_home_opened"):
+        if body.get("type") != "event_callback":
             return await next()
         try:
             with metrics.ACK_SECONDS.time():
@@ -40,11 +47,22 @@ def middleware(services: Services) -> Callable[[Json, Next], Awaitable[BoltRespo
         except Exception:
             log.exception("Event %s was not understood, and is skipped", body.get("event_id"))
             metrics.EVENTS.labels("not_understood").inc()
-        else:
-            metrics.EVENTS.labels("stored").inc()
-        return BoltResponse(status=200)
+            return BoltResponse(status=200)
+        metrics.EVENTS.labels("stored").inc()
+        return BoltResponse(status=200) if body["event"]["type"] == "message" else await next()
 
     return store_then_ack
+
+
+async def on_error(error: Exception, body: Json) -> BoltResponse | None:
+    """Acks an event that has no listener, and logs a fault. Bolt's own handler could quote a comment in the log."""
+    if not isinstance(error, BoltUnhandledRequestError):
+        log.error("A listener failed", exc_info=error)
+    elif body.get("type") == "event_callback":
+        return BoltResponse(status=200)
+    else:
+        log.warning("No listener takes a request of the type %s", body.get("type"))
+    return None
 
 
 async def _take(services: Services, event: Json) -> None:

@@ -1,22 +1,34 @@
-"""Opens modals, and keeps them and Home tabs up to date.
+"""The view updater opens modals, and keeps them and Home tabs up to date.
 
 Each view has one update under way, and of those that wait only the newest is kept: fast typing costs few calls.
 """
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from bot.slack import Json, RateLimited, Refused, Slack, Unclear
-from core.domain.notices import Refusal
+from bot.slack import Json, Refused, Slack, Unclear
+from core import outbox
+from core.domain.notices import Notice, Refusal
 from core.domain.records import position_of
-from core.store import StoreUnavailable
+from core.store import Store, StoreUnavailable, Tx
 
 Render = Callable[[], Awaitable[Json]]
 MODALS_REMEMBERED = 1000
 OVERTAKEN = ("hash_conflict", "not_found")  # the modal has changed or closed since
+ALREADY_OPEN = ("trigger_exchanged", "exchanged_trigger_id")  # an attempt that seemed to fail has opened it
+OPEN_SECONDS = 2.5  # a trigger lasts 3
+SAY_ONCE_IN_SECONDS = 10
 log = logging.getLogger(__name__)
+_acting: ContextVar[str | None] = ContextVar("acting", default=None)  # who is told if their modal fails
+
+
+def note_who_acts(body: Json) -> None:
+    """Notes whose click is being handled. Commands and shortcuts have a reply of their own in which to say so."""
+    _acting.set(body["user"]["id"] if body.get("type") in ("block_actions", "view_submission") else None)
 
 
 @dataclass
@@ -28,8 +40,9 @@ class _Modal:
 
 
 class ViewUpdater:
-    def __init__(self, slack: Slack) -> None:
+    def __init__(self, slack: Slack, store: Store | None = None) -> None:
         self._slack = slack
+        self._store = store
         self._modals: dict[str, _Modal] = {}
         self._next: dict[str, Callable[[], Awaitable[None]]] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -39,15 +52,19 @@ class ViewUpdater:
         return not self._tasks
 
     async def open(self, trigger_id: str, view: Json) -> Json | None:
-        """One attempt, because a trigger lasts three seconds. Returns the view as Slack holds it."""
+        """Opens a modal while its trigger lasts. Returns the view as Slack holds it, or None if it did not open."""
         try:
-            return dict((await self._slack.call("views.open", trigger_id=trigger_id, view=view))["view"])
-        except (Refused, Unclear, RateLimited) as failure:
+            async with asyncio.timeout(OPEN_SECONDS):
+                return dict((await self._slack.insist("views.open", -1, 3, trigger_id=trigger_id, view=view))["view"])
+        except (Refused, Unclear, TimeoutError) as failure:
             log.warning("The modal %s was not opened: %r", view["callback_id"], failure)
+            if str(failure) not in ALREADY_OPEN:
+                await self._tell(_acting.get(), Notice.NOT_OPENED)
             return None
 
     def update(self, view: Json, action_ts: str, render: Render) -> None:
-        """`view` is the modal as the action found it. Its hash makes Slack refuse an update that comes too late."""
+        """Redraws a modal, given as the action found it. Its hash makes Slack refuse an update that comes too late."""
+        member_id = _acting.get()
         modal = self._modals[view["id"]] = self._modals.pop(view["id"], _Modal())
         if len(self._modals) > MODALS_REMEMBERED:
             del self._modals[next(iter(self._modals))]
@@ -55,7 +72,12 @@ class ViewUpdater:
         async def send() -> None:
             new, hash = await render(), modal.hash if view["hash"] in modal.replaced else view["hash"]
             if (new, hash) != (modal.shown, modal.hash):
-                reply = await self._slack.insist("views.update", attempts=2, view_id=view["id"], hash=hash, view=new)
+                try:
+                    reply = await self._slack.insist("views.update", view_id=view["id"], hash=hash, view=new)
+                except (Refused, Unclear) as failure:
+                    if str(failure) not in OVERTAKEN and view["id"] not in self._next:
+                        await self._tell(member_id, Notice.NOT_REDRAWN)
+                    raise
                 modal.replaced.add(hash)
                 modal.shown, modal.hash = new, reply["view"]["hash"]
 
@@ -65,7 +87,7 @@ class ViewUpdater:
 
     def publish(self, member_id: str, render: Render) -> None:
         async def send() -> None:
-            await self._slack.insist("views.publish", attempts=3, user_id=member_id, view=await render())
+            await self._slack.insist("views.publish", user_id=member_id, view=await render())
 
         self._schedule(member_id, send)
 
@@ -73,6 +95,11 @@ class ViewUpdater:
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    async def _tell(self, member_id: str | None, notice: Notice) -> None:
+        if member_id and self._store:
+            with contextlib.suppress(StoreUnavailable):
+                await self._store.run(_tell, member_id, notice)
 
     def _schedule(self, key: str, send: Callable[[], Awaitable[None]]) -> None:
         self._next[key] = send
@@ -89,3 +116,8 @@ class ViewUpdater:
             except Exception:
                 log.exception("The view of %s was not updated", key)
         del self._tasks[key]
+
+
+def _tell(tx: Tx, member_id: str, notice: Notice) -> None:
+    if outbox.take_turn_to_say(tx, SAY_ONCE_IN_SECONDS, f"{notice}:{member_id}"):
+        outbox.to_dm(tx, notice, member_id)

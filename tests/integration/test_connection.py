@@ -87,3 +87,17 @@ async def test_the_start_waits_for_a_slack_that_is_away(company, channel):
     await company.restart()
     await channel.ask("@reviewer hello")
     assert company.running() == ["reviewer"]
+
+
+async def test_a_new_listener_hears_its_event_and_an_event_with_none_is_acked(company, channel, caplog):
+    heard = []
+
+    @company.beckon.bolt.event("channel_rename")
+    async def listener(event):
+        heard.append(event["channel"]["name"])
+
+    await company.sandbox.admin.rename(channel.id, "store")
+    await company.sandbox.admin.archive(channel.id)
+    await company.settle()
+    assert heard == ["store"]
+    assert "Unhandled" not in caplog.text
