@@ -1,4 +1,4 @@
-"""What BECKON_HTTP serves: health, metrics, remote runtimes, and events where there is no socket."""
+"""This is what BECKON_HTTP serves: health, metrics, remote runtimes, and events where there is no socket."""
 
 import asyncio
 import re
@@ -12,9 +12,10 @@ from slack_bolt.async_app import AsyncApp
 from bot import metrics
 from core.domain import limits
 from core.domain.errors import SetupError
+from core.domain.records import Workspace
 from core.execution.job_source import StoreJobSource
 from core.runtimes import gateway
-from core.store import Store, StoreUnavailable
+from core.store import Store, StoreUnavailable, Tx
 
 DATABASE_SECONDS = 3
 TIMESTAMP = re.compile("[0-9]{1,12}")
@@ -26,7 +27,7 @@ def application(
 ) -> web.Application:
     async def has_database() -> bool:
         try:
-            await asyncio.wait_for(store.run(metrics.read_gauges), DATABASE_SECONDS)
+            await asyncio.wait_for(store.run(_check), DATABASE_SECONDS)
         except (StoreUnavailable, TimeoutError):
             return False
         return True
@@ -53,6 +54,13 @@ def application(
     app.add_routes([web.get("/healthz", health), web.get("/metrics", figures), *gateway.routes(desk, desk.identify)])
     app.add_routes([web.post("/slack/events", event)] if events else [])
     return app
+
+
+def _check(tx: Tx) -> None:
+    """Reads the gauges, and writes a row, because a database that is full or read-only can still be read."""
+    metrics.read_gauges(tx)
+    workspace = tx.get(Workspace, 1)
+    tx.change(workspace, checked_at=max(tx.now, workspace.checked_at + 0.001))  # SQLite skips an unchanged row
 
 
 async def listen(app: web.Application, host: str, port: int) -> web.AppRunner:
