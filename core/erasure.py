@@ -11,6 +11,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from core import outbox
+from core.automations import follow_ups
 from core.config.runtimes import KINDS
 from core.domain.jobs import Passage
 from core.domain.records import (
@@ -46,6 +47,7 @@ def erase_comment(tx: Tx, comment: Comment) -> list[Run]:
     """Erases all that may quote a comment which agents may no longer read. Returns the runs that had read it."""
     if comment.run_id:  # an answer is known to the run that wrote it
         record_reading(tx, comment.run_id, [comment.id])
+    follow_ups.erase(tx, comment.issue_id, comment_id=comment.id)
     return erase_comments(tx, [comment.id])
 
 
@@ -54,6 +56,7 @@ def erase_comments(tx: Tx, comment_ids: Ids) -> list[Run]:
     runs = [tx.get(Run, id) for id in sorted({*readers, *_later_in_same_memory(tx, readers)})]
     for run in runs:
         erase_words(tx, run)
+        follow_ups.erase(tx, run.issue_id, run_id=run.id)
     return runs
 
 

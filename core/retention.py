@@ -1,30 +1,53 @@
-"""Erases discussions that have been quiet for longer than `retention_days`, and those of deleted channels.
+"""Retention erases discussions that have been quiet for longer than `retention_days`, and those of deleted channels.
 
 A discussion goes whole, with its triggers and previews, and a run goes once no discussion is left that it served.
 """
 
-from dataclasses import replace
-
 import sqlalchemy as sa
 
-from core import outbox
-from core.domain.records import Conversation, Issue, OutboxKind, Prompt
-from core.domain.states import CommentState, TriggerState
-from core.execution import prompts
+from core import erasure, outbox
+from core.domain.records import Conversation, Issue, OutboxEntry, OutboxKind, Prompt
+from core.domain.states import AutomationState, CommentState, TriggerState
 from core.store import Topic, Tx, tables
 
-AT_ONCE = 200  # discussions, and runs, in one transaction
+AT_ONCE = 100  # discussions, and runs, in one transaction
+SENT_MODAL = "modal:"  # starts the id of the row which says that a modal was sent
 _discussions, _comments, _triggers = tables.discussions.c, tables.comments.c, tables.triggers.c
-_runs, _letters, _drafts, _prompts = tables.runs.c, tables.outbox.c, tables.drafts.c, tables.prompts.c
+_runs, _entries, _drafts, _prompts = tables.runs.c, tables.outbox.c, tables.drafts.c, tables.prompts.c
+_automations = tables.automations.c
+# The tables whose rows go with a deleted channel, with an erased discussion and with an erased run.
+_OF_ISSUE = (
+    tables.outbox,
+    tables.prompts,
+    tables.approvals,
+    tables.effects,
+    tables.drafts,
+    tables.automations,
+    tables.channel_instructions,
+    tables.branches,
+    tables.code_changes,
+    tables.publications,
+)
+_OF_DISCUSSION = (
+    tables.triggers,
+    tables.previews,
+    tables.requests,
+    tables.thread_allowances,
+    tables.automations,
+    tables.comments,
+)
+_OF_RUN = (tables.approvals, tables.effects, tables.readings, tables.requests, tables.requesters, tables.code_changes)
 
 
 def cutoff(tx: Tx) -> float:
-    """Nothing older is kept for its own sake. 0 if everything is kept."""
+    """Returns the time before which nothing is kept for its own sake, or 0 if everything is kept."""
     return max(0, tx.now - tx.settings.retention_days * outbox.DAY) if tx.settings.retention_days else 0
 
 
 def purge(tx: Tx) -> bool:
-    """True if there may be more to erase."""
+    """Erases a transaction's worth. Returns whether there may be more."""
+    told = tables.told.c
+    tx.connection.execute(sa.delete(tables.told).where(told.id.startswith(SENT_MODAL), told.at < tx.now - outbox.DAY))
     if not (before := cutoff(tx)):
         return False
     quiet = _quiet_discussions(before)
@@ -32,7 +55,7 @@ def purge(tx: Tx) -> bool:
     for issue_id in sorted({issue_id for _, issue_id in found}):
         tx.lock(issue_id)  # a reply may have come meanwhile, so they are picked again
         ids = [id for id, its_issue in found if its_issue == issue_id]
-        _erase_discussions(tx, issue_id, tx.column(quiet.where(_discussions.id.in_(ids))))
+        _erase_discussions(tx, tx.column(quiet.where(_discussions.id.in_(ids))))
     spent = tx.column(_spent_runs(before).limit(AT_ONCE))
     _erase_runs(tx, spent)
     workspace = tx.lock_workspace()
@@ -41,21 +64,29 @@ def purge(tx: Tx) -> bool:
 
 
 def erase_issue(tx: Tx, issue: Issue) -> None:
-    """Its runs stay in the run log, without a word of what they were about."""
-    files = sa.select(_letters.about).where(_letters.issue_id == issue.id, _letters.kind == OutboxKind.FILE)
+    """Erases a deleted channel. Its runs stay in the run log, without a word of what they were about."""
+    own_runs = sa.select(_runs.id).where(_runs.issue_id == issue.id)
+    _delete(tx, tables.readings.c.run_id, own_runs)
+    erasure.erase_comments(tx, sa.select(_comments.id).where(_comments.issue_id == issue.id))  # read from elsewhere
+    wordless = {"read_deleted": True, "steps": (), "progress": None, "skipped": (), "failure": None}
+    tx.connection.execute(sa.update(tables.runs).where(_runs.issue_id == issue.id).values(wordless))
+    for entry in tx.all(OutboxEntry, kind=OutboxKind.DIRECT):
+        if entry.details.get("channel") == issue.channel:
+            outbox.discard(tx, entry)
+    files = sa.select(_entries.about).where(_entries.issue_id == issue.id, _entries.kind == OutboxKind.FILE)
     _delete(tx, tables.handed_files.c.id, files)
-    for table in (tables.outbox, tables.prompts, tables.approvals, tables.drafts):
+    for table in _OF_ISSUE:
         _delete(tx, table.c.issue_id, [issue.id])
     _delete_discussions(tx, sa.select(_discussions.id).where(_discussions.issue_id == issue.id))
-    tx.connection.execute(sa.update(tables.runs).where(_runs.issue_id == issue.id).values(steps=(), failure=None))
     for conversation in tx.all(Conversation, issue_id=issue.id):
         tx.change(conversation, epoch=conversation.epoch + 1)
 
 
 def _quiet_discussions(before: float) -> sa.Select[int, int]:
-    """Nothing was written or run in them since `before`, and nothing is under way."""
+    """Selects the discussions in which nothing was written or run since `before`, and nothing is under way."""
     position = int(before * 10**6)
     is_fresh = (_comments.position >= position) | (_comments.version >= position)
+    to_come = (AutomationState.ACTIVE, AutomationState.PAUSED)
     undecided = (TriggerState.HELD, TriggerState.SCHEDULED)
     return sa.select(_discussions.id, _discussions.issue_id).where(
         _discussions.ts < f"{before:017.6f}",
@@ -68,8 +99,9 @@ def _quiet_discussions(before: float) -> sa.Select[int, int]:
             _triggers.run_id == _runs.id,
             _runs.ended_at.is_(None) | (_runs.ended_at >= before),
         ),
-        ~sa.exists().where(_drafts.discussion_id == _discussions.id, _drafts.comment_id.is_(None)),
-        ~sa.exists().where(_letters.discussion_id == _discussions.id),
+        _not_among(_discussions.id, _drafts.discussion_id, _drafts.comment_id.is_(None)),
+        _not_among(_discussions.id, _entries.discussion_id),
+        _not_among(_discussions.id, _automations.discussion_id, _automations.state.in_(to_come)),
     )
 
 
@@ -77,27 +109,26 @@ def _spent_runs(before: float) -> sa.Select[int]:
     return sa.select(_runs.id).where(
         _runs.ended_at < before,
         ~sa.exists().where(_triggers.run_id == _runs.id),
-        ~sa.exists().where(_triggers.reports_on == _runs.id),
+        _not_among(_runs.id, _triggers.reports_on, _triggers.reports_on > 0),
         ~sa.exists().where(_comments.run_id == _runs.id),
-        ~sa.exists().where(_letters.issue_id == _runs.issue_id, _letters.kind == OutboxKind.STATUS),
+        _not_among(_runs.issue_id, _entries.issue_id, _entries.kind == OutboxKind.STATUS),
     )
 
 
-def _erase_discussions(tx: Tx, issue_id: int, ids: list[int]) -> None:
-    """Later prompts may quote them too, as the channel's latest comments."""
+def _not_among(value: sa.Column[int], column: sa.Column[int], *where: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """Returns a condition that reads the column once, which suits one that has no index."""
+    return value.not_in(sa.select(column).where(column.is_not(None), *where))
+
+
+def _erase_discussions(tx: Tx, ids: list[int]) -> None:
     comments = sa.select(_comments.id).where(_comments.discussion_id.in_(ids))
-    erased = set(tx.column(comments))
-    for id in tx.column(sa.select(_prompts.id).where(_prompts.issue_id == issue_id)):
-        [job] = tx.column(sa.select(_prompts.job).where(_prompts.id == id))  # as a record it would stay in memory
-        kept = tuple(replace(each, text=prompts.ERASED) if each.comment_id in erased else each for each in job.passages)
-        if kept != job.passages:
-            _forget(tx, tx.change(tx.get(Prompt, id), job=replace(job, passages=kept)))
+    erasure.expire_comments(tx, comments)
     _delete(tx, _drafts.comment_id, comments)
     _delete_discussions(tx, ids)
 
 
 def _delete_discussions(tx: Tx, ids: list[int] | sa.Select[int]) -> None:
-    for table in (tables.triggers, tables.previews, tables.comments):
+    for table in _OF_DISCUSSION:
         _delete(tx, table.c.discussion_id, ids)
     _delete(tx, _discussions.id, ids)
     tx.topics.add(Topic.ERASED)
@@ -105,15 +136,9 @@ def _delete_discussions(tx: Tx, ids: list[int] | sa.Select[int]) -> None:
 
 def _erase_runs(tx: Tx, ids: list[int]) -> None:
     for prompt in tx.all(Prompt, id=tuple(ids)):
-        _forget(tx, prompt)
-    for column in (_prompts.id, tables.approvals.c.run_id, _runs.id):
+        erasure.forget(tx, prompt)
+    for column in (_prompts.id, *(table.c.run_id for table in _OF_RUN), _runs.id):
         _delete(tx, column, ids)
-
-
-def _forget(tx: Tx, prompt: Prompt) -> None:
-    """The agent that read the prompt starts afresh, unless it has done so since."""
-    if conversation := tx.find(Conversation, id=prompt.conversation_id, epoch=prompt.job.epoch):
-        tx.change(conversation, epoch=conversation.epoch + 1)
 
 
 def _delete(tx: Tx, column: sa.Column[int], values: list[int] | sa.Select[int]) -> None:

@@ -1,21 +1,29 @@
-"""Looks up people, channels and threads that Beckon does not know yet. No lookup stands inside a transaction."""
+"""This module looks up people, channels and threads that Beckon does not know yet, and never inside a transaction."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
+from typing import TypeVar
 
 from bot import markup
 from bot.inbound import messages
 from bot.slack import Identity, Json, Refused, Slack, Unclear
 from core.domain import limits
 from core.domain.records import Issue, Member
-from core.inbound import channels, intake, members
+from core.inbound import authors, channels, gaps, intake
 from core.inbound.channels import Channel
+from core.inbound.comments import Message
+from core.inbound.intake import Batch
 from core.store import Store, StoreUnavailable, Topic, Tx
 
+T = TypeVar("T")
+Step = Callable[[], Awaitable[None]]
 POLL_SECONDS = 10
 RETRY_SECONDS = 1
+ROUNDS_OF_FAILURES = 8  # about 40 seconds, after which a lookup counts as refused
+MESSAGES_AT_ONCE = 50  # in one transaction, behind which acks wait
 log = logging.getLogger(__name__)
 
 
@@ -31,6 +39,8 @@ def member(user: Json, me: Identity) -> Member:
         is_full=is_full,
         is_admin=is_full and is_at_home and bool(user.get("is_admin") or user.get("is_owner")),
         is_active=not user.get("deleted"),
+        is_bot=bool(user.get("is_bot")),
+        time_zone=user.get("tz") or "",
     )
 
 
@@ -51,6 +61,7 @@ class Lookups:
         self._store = store
         self._slack = slack
         self._under_way: dict[object, asyncio.Task[None]] = {}
+        self._failures: Counter[object] = Counter()
 
     async def serve(self) -> None:
         """Fetches what pending comments wait for. Each lookup runs by itself, so a slow one holds up no other."""
@@ -60,11 +71,14 @@ class Lookups:
                 seen = signals.counts[Topic.LOOKUPS]
                 wanted = await self._store.run(intake.route_and_list_unknowns)
                 for member_id in wanted.members - self._under_way.keys():
-                    self._begin(member_id, partial(self.ensure_members, member_id))
+                    instead = partial(self._store.run, authors.learn_nothing, member_id)
+                    self._begin(member_id, partial(self.ensure_members, member_id), instead)
                 for channel_id in wanted.channels - self._under_way.keys():
-                    self._begin(channel_id, partial(self._read_channel, channel_id))
-                for thread in wanted.threads - self._under_way.keys():
-                    self._begin(thread, partial(self.read_thread, *thread))
+                    instead = partial(self._store.run, channels.learn_nothing, channel_id)
+                    self._begin(channel_id, partial(self._read_channel, channel_id), instead)
+                for channel_id, ts in wanted.threads - self._under_way.keys():
+                    instead = partial(self._store.run, intake.take, Batch(channel_id), live=False, whole_threads=[ts])
+                    self._begin((channel_id, ts), partial(self.read_thread, channel_id, ts), instead)
                 await signals.wait(Topic.LOOKUPS, seen, POLL_SECONDS)
         finally:
             for task in self._under_way.values():
@@ -73,14 +87,11 @@ class Lookups:
             self._under_way.clear()
 
     async def ensure_members(self, *member_ids: str, rank: int = 0) -> None:
-        for id in await self._store.run(intake.unknown_members, member_ids) if member_ids else ():
-            try:
-                user = (await self._slack.insist("users.info", rank, user=id))["user"]
-                found = member(user | {"id": id}, self._slack.identity)  # a grid may answer with another of their ids
-            except Refused as refusal:
-                log.warning("%s counts as an outsider, because Slack will not say who it is: %s", id, refusal.error)
-                found = Member(id=id, name=id, is_full=False)
-            await self._store.run(members.learn, found)
+        for id in await self._store.run(intake.unknown_members, member_ids, refused_too=True) if member_ids else ():
+            if found := await self._member(id, rank) or await self._member(id, rank):  # a refusal may be a slip
+                await self._store.run(authors.learn, found)
+            else:
+                await self._store.run(authors.learn_nothing, id)
 
     async def ensure_channel(self, channel_id: str) -> None:
         """Makes sure that Beckon knows whether it is in the channel."""
@@ -88,19 +99,36 @@ class Lookups:
             await self._store.run(channels.learn, await self._channel(channel_id))
 
     async def read_thread(self, channel_id: str, ts: str, oldest: str | None = None, rank: int = 0) -> None:
-        """A thread that cannot be read counts as whole: its comments must not wait for ever."""
+        """Stores a thread: whole, or from `oldest` on if the rest is stored already.
+
+        A comment that is missing from a thread that was read whole has been deleted. A thread that Slack will not show
+        is taken as Beckon knows it, because its comments must not wait for ever.
+        """
+        stored = await self._store.run(gaps.stored_in, channel_id, ts)
+        oldest = None if stored is None else oldest
         raws: list[Json] = []
         where = {"channel": channel_id, "ts": ts, "oldest": oldest, "include_all_metadata": True, "limit": 1000}
         try:
             async for page in self._slack.pages("conversations.replies", "messages", rank, **where):
                 raws += page
+            is_whole = bool(raws) and not oldest
         except Refused as refusal:
-            log.warning("The thread %s in %s cannot be read: %s", ts, channel_id, refusal.error)
-        batch = await self.batch(channel_id, raws[:1] + raws[1:][-limits.HISTORY_COMMENTS :], raws, rank)
-        await self._store.run(intake.take, batch, live=False, whole_threads=[ts])
+            is_whole = refusal.error == "thread_not_found"  # a root without replies leaves no tombstone
+            if not is_whole:
+                log.warning("The thread %s in %s cannot be read: %s", ts, channel_id, refusal.error)
+        missing = set(stored or ()) - {raw["ts"] for raw in raws} if is_whole else set()
+        for stamps in in_portions(sorted(missing)) if missing else ():
+            deletions = [Message(ts=each, thread_ts=ts, is_deleted=True) for each in stamps]
+            await self._store.run(intake.take, Batch(channel_id, deletions), live=False)
+        named = raws[:1] + raws[1:][-limits.HISTORY_COMMENTS :]
+        *earlier, last = in_portions(raws)
+        for some in earlier:
+            await self._store.run(intake.take, await self.batch(channel_id, named, some, rank), live=False)
+        batch = await self.batch(channel_id, named, last, rank)
+        await self._store.run(intake.take, batch, live=False, whole_threads=[] if oldest else [ts])
 
     async def batch(self, channel_id: str, named: Iterable[Json], raws: Iterable[Json], rank: int = 0) -> intake.Batch:
-        """The messages `raws`, once the authors of those among them that a prompt could show are known by name."""
+        """Returns the messages `raws`, once the authors of those that are also in `named` have been looked up."""
         batch, stamps = intake.Batch(channel_id), {raw["ts"] for raw in named}
         for raw in raws:
             try:
@@ -137,18 +165,46 @@ class Lookups:
             is_there = refusal.error not in ("channel_not_found", "not_in_channel")
             return Channel(channel_id, is_open=is_there)
 
-    def _begin(self, key: object, lookup: Callable[[], Awaitable[None]]) -> None:
-        async def run() -> None:
+    async def _member(self, id: str, rank: int) -> Member | None:
+        try:
+            user = (await self._slack.insist("users.info", rank, user=id))["user"]
+        except Refused as refusal:
+            log.warning("Slack will not say who %s is: %s", id, refusal.error)
+            return None
+        return member(user | {"id": id}, self._slack.identity)  # a grid may answer with another of their ids
+
+    def _begin(self, key: object, lookup: Step, instead: Step) -> None:
+        """Starts a lookup. If it keeps failing while Slack is otherwise well, `instead` lets the comments go on."""
+
+        async def attempt() -> None:
+            is_last = self._failures[key] >= ROUNDS_OF_FAILURES and await self._slack.insist("auth.test", attempts=1)
             try:
                 await lookup()
             except Exception as failure:
+                if not is_last or isinstance(failure, StoreUnavailable):
+                    raise
+                log.warning("Looking up %s keeps failing, and is given up", key)
+                await instead()
+
+        async def run() -> None:
+            try:
+                await attempt()
+                del self._failures[key]
+            except Exception as failure:
                 is_known = isinstance(failure, Unclear | StoreUnavailable)
                 log.warning("Looking up %s failed: %s", key, failure if is_known else "a fault", exc_info=not is_known)
+                self._failures[key] += not isinstance(failure, StoreUnavailable)
                 await asyncio.sleep(RETRY_SECONDS)
             del self._under_way[key]
             self._store.signals.send([Topic.LOOKUPS])
 
         self._under_way[key] = asyncio.create_task(run())
+
+
+def in_portions(items: list[T]) -> Iterator[list[T]]:
+    """Yields the items, a transaction's worth at a time. There is always one portion, though it may be empty."""
+    for first in range(0, len(items) or 1, MESSAGES_AT_ONCE):
+        yield items[first : first + MESSAGES_AT_ONCE]
 
 
 def take_roots(tx: Tx, found: Channel, batch: intake.Batch, raws: list[Json]) -> None:

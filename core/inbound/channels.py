@@ -1,4 +1,4 @@
-"""Keeps issues in step with their channels as those are joined, renamed, archived, left or given a new id."""
+"""Issues are kept in step with their channels as those are joined, renamed, archived, left or given a new id."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,10 +31,15 @@ def learn(tx: Tx, channel: Channel) -> Issue:
         close(tx, channel.id)
         return tx.change(issue, is_known=True, is_closed=True)
     if issue.is_closed:
-        issue = _reopen(tx, issue, tx.now)
+        issue = tx.change(_reopen(tx, issue, tx.now), read_until=0)
     elif channel.dm_with:  # nobody joins a DM: the app has always been there
         issue = tx.change(issue, since=0)
     return tx.change(issue, is_known=True, **{name: vars(channel)[name] for name in FACTS})
+
+
+def learn_nothing(tx: Tx, channel: str) -> None:
+    """Slack will not describe the channel, so it is taken as it was last known."""
+    tx.change(issues.of_channel(tx, channel), is_known=True)
 
 
 def as_known(issue: Issue) -> Channel:
@@ -42,7 +47,7 @@ def as_known(issue: Issue) -> Channel:
 
 
 def describe(tx: Tx, channel: str, /, **facts: Any) -> None:
-    """A new name, topic or purpose."""
+    """Notes new facts of a channel, such as its name, topic or purpose."""
     if issue := tx.find(Issue, channel=channel):
         tx.change(issue, **facts)
 
@@ -92,7 +97,7 @@ def close(tx: Tx, channel: str) -> None:
 def erase(tx: Tx, channel: str) -> None:
     close(tx, channel)
     if issue := tx.find(Issue, channel=channel):
-        retention.erase_issue(tx, tx.change(issue, name="", topic="", purpose="", status=""))
+        retention.erase_issue(tx, tx.change(issue, name="", topic="", purpose="", status="", is_deleted=True))
 
 
 def renumber(tx: Tx, old: str, new: str) -> None:

@@ -1,14 +1,14 @@
-"""The way in for messages, whether they arrive live, are caught up on, or are looked up as history."""
+"""Every message comes in here, whether it arrives live, is caught up on, or is looked up as history."""
 
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
-from core import issues, retention
+from core import issues, rereading, retention
 from core.domain.records import Comment, Discussion, Issue, Member, position_of
 from core.domain.states import CommentState
-from core.inbound import after_delivery, comments, dispatch
+from core.inbound import after_delivery, authors, comments, dispatch
 from core.inbound.after_delivery import Receipt
 from core.inbound.comments import Message
 from core.store import Topic, Tx, database, queries
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Batch:
-    """Messages of one channel, and the receipts that our own posts among them carry."""
+    """A batch holds messages of one channel, and the receipts that our own posts among them carry."""
 
     channel: str
     messages: list[Message] = field(default_factory=list)
@@ -28,7 +28,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Unknowns:
-    """What pending comments wait for."""
+    """These are what has to be looked up."""
 
     members: set[str] = field(default_factory=set)
     channels: set[str] = field(default_factory=set)
@@ -36,11 +36,13 @@ class Unknowns:
 
 
 def take(tx: Tx, batch: Batch, *, live: bool, whole_threads: Iterable[str] = ()) -> None:
-    """All are stored before any is routed, so that each is routed on its thread as it stood."""
+    """Stores all the messages before it routes any, so that each is routed on its thread as it stood."""
     written = [_written_at(each.ts) for each in batch.messages if live and not (each.version or each.is_deleted)]
     issue = issues.of_channel(
         tx, batch.channel, max(min(written, default=tx.now), tx.now - dispatch.LATE_AFTER_SECONDS)
     )
+    if issue.is_deleted:  # a late retry must not bring its text back
+        return
     if live and issue.is_closed and written:  # the app hears it, so it is back
         issue = tx.change(issue, is_known=False)
     if not issue.is_known:
@@ -60,27 +62,38 @@ def take(tx: Tx, batch: Batch, *, live: bool, whole_threads: Iterable[str] = ())
             is_live = live and _written_at(message.ts) >= cutoff
             store = partial(comments.store, tx, issue, discussion, message, live=is_live)
             _attempt(tx, store, f"Message {message.ts} in {issue.channel} cannot be stored", is_alone=live)
-    for discussion in touched.values():
-        _route(tx, issue, discussion, is_alone=live)
+    unnamed = {each.thread_ts for each in batch.messages if authors.was_refused(tx, each.member_id)}
+    tx.topics.update([Topic.LOOKUPS] if unnamed else [])
+    for ts, discussion in touched.items():
+        if not live and ts in whole:
+            rereading.note_read(tx, discussion)
+        if ts not in unnamed:
+            _route(tx, issue, discussion, is_alone=live)
 
 
 def route_and_list_unknowns(tx: Tx) -> Unknowns:
     """Routes the pending comments that can be, and returns what the others wait for, and what prompts will need."""
     wanted = Unknowns()
-    waiting = sorted(tx.select(Comment, queries.ALL_PENDING), key=lambda comment: (comment.issue_id, comment.position))
+    pending = sorted(tx.select(Comment, queries.ALL_PENDING), key=lambda comment: (comment.issue_id, comment.position))
+    waiting = authors.hand_to_apps(tx, pending)
+    unnamed = [comment for comment in waiting if authors.needs_lookup(tx, comment)]
+    wanted.members.update(comment.member_id or "" for comment in unnamed)
     for comment in {comment.discussion_id: comment for comment in waiting}.values():
         issue, discussion = tx.locked(Issue, comment.issue_id), tx.get(Discussion, comment.discussion_id)
-        _route(tx, issue, discussion, signal=False)
+        if all(each.discussion_id != discussion.id for each in unnamed):
+            _route(tx, issue, discussion, signal=False)
         wanted.channels.update([] if issue.is_known else [issue.channel])
         wanted.threads.update([] if discussion.is_known else [(issue.channel, discussion.ts)])
+    wanted.threads.update((tx.get(Issue, each.issue_id).channel, each.ts) for each in rereading.next_to_read(tx))
     wanted.channels.update(issue.channel for issue in tx.all(Issue, is_known=False)[:CHANNELS_AT_ONCE])
-    seated = [seat.member_id for each in tx.roster.colleagues for seat in each.seats if seat.member_id]
-    wanted.members.update(unknown_members(tx, [*seated, *(id for each in waiting for id in dispatch.people_in(each))]))
+    in_teams = [each.member_id for team in tx.roster.colleagues for each in team.seats if each.member_id]
+    named = (id for each in waiting for id in dispatch.people_in(each))
+    wanted.members.update(unknown_members(tx, [*in_teams, *named]))
     return wanted
 
 
-def unknown_members(tx: Tx, member_ids: Iterable[str]) -> set[str]:
-    return {id for id in set(member_ids) if not tx.find(Member, id=id)}
+def unknown_members(tx: Tx, member_ids: Iterable[str], *, refused_too: bool = False) -> set[str]:
+    return {id for id in set(member_ids) if not tx.find(Member, id=id) or (refused_too and authors.was_refused(tx, id))}
 
 
 def _written_at(ts: str) -> float:
@@ -88,7 +101,7 @@ def _written_at(ts: str) -> float:
 
 
 def _route(tx: Tx, issue: Issue, discussion: Discussion, *, signal: bool = True, is_alone: bool = False) -> None:
-    """A comment that cannot be routed stays as context, so that those behind it get their turn."""
+    """Routes what is pending. A comment that breaks this stays as context, so that those behind it get their turn."""
 
     def route() -> None:
         dispatch.route_pending(tx, issue, discussion, signal=signal)

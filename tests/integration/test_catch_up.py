@@ -1,17 +1,16 @@
-import pytest
+import contextlib
+import itertools
 
+import pytest
+import sqlalchemy as sa
+
+from core.domain.records import Comment
 from core.inbound import channels
 from tests.support.company import Company, handle_of
-from tests.support.outages import DAY, calls, chatter, downtime, next_round, requests
+from tests.support.outages import DAY, calls, chatter, downtime, next_round, quiet_company, replica, requests
 from tests.support.screens import buttons
 
-
-@pytest.fixture
-async def company(database_url):
-    company = Company(database_url)
-    company.config["workspace"]["preview"] = "off"
-    async with company:
-        yield company
+company = quiet_company
 
 
 async def answered_thread(company, channel):
@@ -249,3 +248,131 @@ async def test_the_channel_that_has_gone_unread_longest_is_read_first(company, c
     company.sandbox.calls.clear()
     await company.restart()
     assert [call.args["channel"] for call in calls(company, "conversations.history")] == [later.id, channel.id]
+
+
+class Ahead:
+    """The bot's clock, which is ahead of the one that dates Slack's messages."""
+
+    def __init__(self, slacks, seconds):
+        self._slacks, self._seconds = slacks, seconds
+
+    def __call__(self):
+        return self.now + self._seconds
+
+    now = property(lambda self: self._slacks.now, lambda self, now: setattr(self._slacks, "now", now))
+
+
+@pytest.mark.parametrize("uptime", [1, DAY])
+@pytest.mark.parametrize("has_spoken", [False, True])
+async def test_a_clock_ahead_of_slacks_loses_no_mention(database_url, uptime, has_spoken):
+    company = Company(database_url)
+    company.config["workspace"]["preview"] = "off"
+    company.clock = Ahead(company.clock, 120)
+    if has_spoken:
+        company.sandbox.faults.drop_event()
+        await company.ada.say(company.channel.id, "@coder before the first start")
+    async with company:
+        await company.wait(uptime)
+        await company.beckon.catch_up.read(quiet_too=True)
+        async with downtime(company, seconds=5):
+            company.sandbox.faults.drop_event()
+            await company.channel.say("@reviewer during the restart")
+        assert company.running() == ["reviewer"]
+
+
+@pytest.mark.parametrize("method", ["users.conversations", "conversations.history"])
+@pytest.mark.parametrize("is_heard_again", [False, True])
+async def test_a_restart_before_the_first_catch_up_loses_no_mention(database_url, method, is_heard_again):
+    company = Company(database_url)
+    company.config["workspace"]["preview"] = "off"
+    await company.sandbox.__aenter__()
+    company.environ |= {"SLACK_API_URL": company.sandbox.api_url, "SLACK_BOT_TOKEN": company.sandbox.bot_token}
+    company.environ["SLACK_APP_TOKEN"] = company.sandbox.app_token
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_exit(company.sandbox)
+        company.config["runtimes"]["local"]["base_url"] = (await stack.enter_async_context(company.model)).base_url
+        company.sandbox.faults.rate_limit(method, retry_after=3600)
+        async with replica(company):
+            await company.until(lambda: calls(company, method))
+        company.clock.now += 60
+        company.sandbox.faults.drop_event()
+        await company.channel.say("@reviewer meanwhile")
+        company.clock.now += 60
+        company.sandbox.faults.delay("users.conversations", 0.1 if is_heard_again else 0)
+        company.beckon = await stack.enter_async_context(replica(company))
+        if is_heard_again:
+            await company.channel.say("good morning", by=company.bob)
+        await company.settle()
+        assert company.running() == ["reviewer"]
+
+
+def write_unheard(company, channel, count, seconds_apart=0, thread_ts=None):
+    company.sandbox.faults.drop_event(count)
+    for number in range(count):
+        company.clock.now += seconds_apart
+        company.sandbox.workspace.post(channel.id, {"user": "UBOB", "text": f"chatter {number}"}, thread_ts)
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+async def test_a_large_gap_is_stored_in_short_transactions(company, channel, in_thread):
+    thread = await channel.say("good morning")
+    await company.stop()
+    write_unheard(company, channel, 300, thread_ts=thread.ts if in_thread else None)
+    company.beckon = replica(company)
+    counts = [0]
+    sa.event.listen(
+        company.beckon.store.engine,
+        "commit",
+        lambda connection: counts.append(connection.exec_driver_sql("SELECT count(*) FROM comments").scalar()),
+    )
+    await company.beckon.__aenter__()
+    await company.settle()
+    assert counts[-1] == 301
+    assert max(after - before for before, after in itertools.pairwise(counts)) <= 51
+
+
+@pytest.mark.slow
+async def test_an_idle_round_takes_few_calls_for_a_busy_channel(company, channel):
+    write_unheard(company, channel, 7000, seconds_apart=86)
+    await next_round(company)
+    company.sandbox.calls.clear()
+    await next_round(company)
+    assert len(company.stored(Comment)) == 7000
+    assert len(calls(company, "conversations.history") + calls(company, "conversations.replies")) <= 10
+
+
+async def test_after_a_break_the_most_recently_active_channels_and_threads_come_first(company, channel):
+    others = [company.add_channel(id, id.lower()) for id in ("CAAA", "CZOO")]
+    threads = [await each.say("hello") for each in (others[1], others[0], channel, channel)]
+    await company.restart()
+    for thread in (threads[3], threads[2]):
+        await thread.say("a reply")
+    company.sandbox.calls.clear()
+    await company.restart()
+    assert [call.args["channel"] for call in calls(company, "conversations.history")] == [channel.id, "CAAA", "CZOO"]
+    assert [call.args["ts"] for call in calls(company, "conversations.replies")] == [threads[2].ts, threads[3].ts]
+
+
+async def test_a_channel_that_rounds_have_left_out_comes_before_the_most_recently_active(company, channel):
+    other = company.add_channel("CZOO", "zoo")
+    await other.say("hello")
+    await company.wait(3600)
+    await channel.say("hello")
+    await company.restart()
+    await company.beckon.store.run(channels.describe, other.id, read_until=company.clock.now - 3600)
+    company.sandbox.calls.clear()
+    await company.restart()
+    assert [call.args["channel"] for call in calls(company, "conversations.history")] == [other.id, channel.id]
+
+
+async def test_a_first_start_in_many_channels_lists_the_people_and_asks_for_none(database_url):
+    company = Company(database_url)
+    for number in range(20):
+        company.sandbox.workspace.add_user(f"UP{number}", f"Person {number}")
+        company.sandbox.faults.drop_event()
+        await company.sandbox.person(f"UP{number}").say(company.add_channel(f"C{number}", f"c{number}").id, "hello")
+    company.clock.now += 5
+    async with company:
+        assert len(company.stored(Comment)) == 20
+        assert [call for call in calls(company, "users.info") if call.args["user"].startswith("UP")] == []
+        assert len(calls(company, "users.list")) == 1

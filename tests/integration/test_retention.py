@@ -1,10 +1,11 @@
-import pytest
-import sqlalchemy as sa
+import math
 
-from core.domain.records import Conversation, Prompt
-from core.store import tables
+import pytest
+
+from core import outbox
+from core.domain.records import Conversation, Prompt, Throttle
 from tests.support.company import Company
-from tests.support.outages import DAY, next_round, requests
+from tests.support.outages import DAY, everything, next_round, requests
 
 
 @pytest.fixture
@@ -13,14 +14,6 @@ async def company(database_url):
     company.config["workspace"] |= {"preview": "off", "retention_days": 3}
     async with company:
         yield company
-
-
-def everything(company):
-    """All that the database holds, as text."""
-    rows = company.beckon.store.call(
-        lambda tx: [tx.connection.execute(sa.select(table)).all() for table in tables.metadata.tables.values()]
-    )
-    return str([tuple(row) for table in rows for row in table])
 
 
 def epoch(company):
@@ -133,3 +126,11 @@ async def test_a_deleted_channel_is_erased_at_once(company, channel):
     await company.settle()
     assert "marmalade" not in everything(company)
     assert epoch(company) == 1
+
+
+async def test_the_row_of_a_sent_modal_is_purged_whatever_the_setting(company):
+    await company.restart(workspace={"retention_days": None})
+    for subject in ("modal:V123", "offline:laptop"):
+        await company.beckon.store.run(outbox.take_turn_to_say, math.inf, subject)
+    await company.wait(2 * DAY)
+    assert [each.id for each in company.stored(Throttle)] == ["offline:laptop"]

@@ -3,10 +3,14 @@
 import contextlib
 
 import aiohttp
+import pytest
+import sqlalchemy as sa
 
 from bot.app import Beckon
 from bot.settings import Settings
 from core.config import Config
+from core.store import tables
+from tests.support.company import Company
 from tests.support.postgres import free_port
 
 DAY = 86_400
@@ -62,3 +66,20 @@ async def fetch(url, method="GET", **options):
     """The status and the text."""
     async with aiohttp.request(method, url, **options) as response:
         return response.status, await response.text()
+
+
+def everything(company):
+    """All that the database holds, as text."""
+    rows = company.beckon.store.call(
+        lambda tx: [tx.connection.execute(sa.select(table)).all() for table in tables.metadata.tables.values()]
+    )
+    return str([tuple(row) for table in rows for row in table])
+
+
+@pytest.fixture
+async def quiet_company(database_url):
+    """A company with no previews, so that a mention starts its agent at once."""
+    company = Company(database_url)
+    company.config["workspace"]["preview"] = "off"
+    async with company:
+        yield company
