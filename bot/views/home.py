@@ -6,6 +6,7 @@ from typing import Any
 from bot.markup import escape
 from bot.slack import Identity, Json
 from bot.views import button_values, cards, forms, runs, spend
+from bot.views.approvals import approval_buttons
 from bot.views.blocks import actions, button, clip, code, context, count, duration, handle, label, link, section, title
 from core.config.runtimes import KINDS as RUNTIME_KINDS
 from core.domain import access
@@ -79,7 +80,7 @@ def _request(each: Request, me: Identity) -> list[Json]:
     text = f"{who} asks to use a tool in {_where(each.where, me)}: {clip(escape(each.approval.title), 500)}"
     if len(detail) > forms.INPUT_CHARS:  # nobody should allow what they have seen only a part of
         return [section(text), context("It is too long to show here. Answer it in the thread.")]
-    return [section(text), *([code(detail)] if detail else []), runs.approval_buttons(each.approval)]
+    return [section(text), *([code(detail)] if detail else []), approval_buttons(each.approval)]
 
 
 def _work(work: Work, seen: Overview, me: Identity) -> Json:

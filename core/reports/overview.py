@@ -117,7 +117,8 @@ def read(tx: Tx, member_id: str, channels: Sequence[str], place: Place) -> Overv
     waiting: list[Undecided | Request] = []
     for approval in tx.select(Approval, _OPEN_APPROVALS):
         run = tx.get(Run, approval.run_id)
-        if approval.state == ApprovalState.OPEN and run.issue_id in issues and approvals.may_decide(tx, member, run):
+        is_theirs = approvals.may_decide(tx, member, run, approval.server)
+        if approval.state == ApprovalState.OPEN and run.issue_id in issues and is_theirs:
             waiting.append(Request(approval, visible.get(run.agent_id), where(run)))
     for preview in reversed(tx.all(Preview, member_id=member_id, state=PreviewState.OPEN, issue_id=tuple(issues))):
         held = {each.agent_id for each in tx.all(Trigger, preview_id=preview.id, state=TriggerState.HELD, watches=0)}
