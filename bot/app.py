@@ -38,6 +38,7 @@ from bot.outbound.view_updater import ViewUpdater
 from bot.settings import Settings
 from bot.slack import BAD_TOKEN, RateLimited, Refused, Slack, Unclear, backoff
 from bot.workers import LocalWorkers
+from core import rereading
 from core.admin import reloads
 from core.automations import from_file
 from core.config import Config
@@ -79,7 +80,7 @@ class Beckon:
         self.directory = Lookups(self.store, self.slack)
         self.deliverer = Deliverer(self.store, self.slack, self.election.is_won)
         self.catch_up = CatchUp(self.store, self.slack, self.directory)
-        self.screens = ViewUpdater(self.slack)
+        self.screens = ViewUpdater(self.slack, self.store)
         self.user_groups = UserGroups(self.store, self.slack)
         self.group_reader = GroupReader(self.store, self.slack)
         self.tools = Tools(config.tools, settings.environ)
@@ -146,8 +147,9 @@ class Beckon:
             signing_secret=self.settings.signing_secret or "unused",
             before_authorize=events.middleware(services),
             authorize=authorize,
+            raise_error_for_unhandled_request=True,  # so that `on_error` can ack an event that has no listener
         )
-        app.error(_log_fault)
+        app.error(events.on_error)
         automations.register(app, services)  # before the listener that takes every other /beckon
         # The first listener that matches wins, and a button in Home or a modal is answered there.
         for listeners in (commands, composer, who_runs, home, colleague_modals, issue, direct, pickers, buttons):
@@ -164,6 +166,7 @@ class Beckon:
         await self._identify()
         await self.store.run(reloads.load, self.config)
         await self._look_up_listed()
+        await self.store.run(rereading.flag_threads)
         await self.store.run(claims.restart, alone=not self.store.is_shared)
         stack.push_async_callback(self.tools.close)
         if address := self.settings.http:
@@ -212,8 +215,3 @@ class Beckon:
                 log.warning("Cannot reach %s, and will try again: %r", self.settings.api_url, failure)
                 await asyncio.sleep(pause)
         return None
-
-
-async def _log_fault(error: Exception) -> None:
-    """Bolt's own handler logs the exception's message, which can quote a comment."""
-    log.error("A listener failed", exc_info=error)
