@@ -29,8 +29,9 @@ def toggle(tx: Tx, click: Click) -> View:
 
 
 def start(tx: Tx, click: Click) -> View:
-    outdated = (drafts.send if click.is_draft else previews.start)(tx, click.member_id, click.id, click.copy)
-    return _redrawn(tx, click, outdated)
+    if click.is_draft:
+        return _redrawn(tx, click, drafts.send(tx, click.member_id, click.id, click.copy), "nothing was posted")
+    return _redrawn(tx, click, previews.start(tx, click.member_id, click.id, click.copy))
 
 
 def cancel(tx: Tx, click: Click) -> View:

@@ -30,6 +30,7 @@ OUTDATED = {
     Outdated.MORE_COMMENTS: "More of your comments joined this preview since that copy was drawn",
     Outdated.OTHER_TICKS: "The ticks were changed since that copy was drawn",
     Outdated.OTHER_ASSIGNEE: "The assignee was changed since that copy was drawn",
+    Outdated.OTHER_AGENTS: "An agent that was ticked would no longer get this comment",
     Outdated.COUNTED_DOWN: "The countdown had already ended",
     Outdated.CLOSED: "This preview was already closed",
     Outdated.NOT_BEHIND: "The comment does not wait behind that run any more",
@@ -48,12 +49,6 @@ RULES = {
     Rule.TOO_MANY: f"It names more than {limits.AGENTS_PER_COMMENT} agents, so none starts.",
     Rule.TOO_LONG: f"It is over {limits.COMMENT_CHARS:,} characters, so no agent starts.",
     Rule.WATCH: "This app is watched here, so its message goes to the watch's agent.",
-}
-# These rules go by what may have changed since, so an explanation tells them in the past tense.
-PAST_RULES = RULES | {
-    Rule.MUTED: "The thread was muted, so no agent was asked.",
-    Rule.OTHER_REPLY: "No agent took part in the thread then, and replies do not go to the assignee.",
-    Rule.NO_ASSIGNEE: "It named no agent, and nobody runs while no agent is assigned to answer.",
 }
 
 
@@ -126,9 +121,9 @@ def explanation(
     if rule and is_edited and rows:
         reason = "It was edited. Each row gives the reason that applied when that agent was asked."
     elif rule and is_edited:
-        reason = f"It was edited, which asks only agents that are newly named. As first written: {PAST_RULES[rule]}"
+        reason = f"It was edited, which asks only agents that are newly named. As first decided: {RULES[rule]}"
     elif rule:
-        reason = PAST_RULES[rule]
+        reason = f"As decided when it was written: {RULES[rule]}"
     elif is_answer:
         reason = "It is an agent's answer, which starts only the agents that it names, or the leader who asked for it."
     else:

@@ -19,6 +19,7 @@ class Outdated(Enum):
     MORE_COMMENTS = auto()
     OTHER_TICKS = auto()
     OTHER_ASSIGNEE = auto()
+    OTHER_AGENTS = auto()  # of a draft
     COUNTED_DOWN = auto()
     CLOSED = auto()
     NOT_BEHIND = auto()  # of Interrupt: the comment does not wait behind the run that the copy showed

@@ -61,7 +61,7 @@ def tick(tx: Tx, member_id: str, draft_id: int, agent_id: int | None, ticked: bo
 
 
 def send(tx: Tx, member_id: str, draft_id: int, copy: Copy | None = None) -> Outdated | None:
-    """Posts the draft, unless it has a tick that the clicked copy of its preview did not show."""
+    """Posts the draft, unless the clicked copy of its preview is out of date."""
     draft = own(tx, member_id, draft_id)
     if tx.get(Issue, draft.issue_id).is_closed:
         raise Refusal(Notice.NOT_IN_CHANNEL)
@@ -69,6 +69,9 @@ def send(tx: Tx, member_id: str, draft_id: int, copy: Copy | None = None) -> Out
         return None
     if copy and not copy_of(draft).ticked <= copy.ticked:
         return Outdated.OTHER_TICKS
+    if copy and not copy_of(draft).ticked <= (ticks := as_shown(tx, draft).ticks).keys():
+        tx.change(draft, ticks=ticks)
+        return Outdated.OTHER_AGENTS
     tx.change(draft, is_sent=True, due_at=None)
     outbox.post(tx, OutboxKind.DRAFT, draft.issue_id, draft.discussion_id, about=draft.id, member_id=member_id)
     return None

@@ -107,10 +107,12 @@ def call_off(tx: Tx, preview: Preview, cause: Cause) -> None:
 
 
 def set_asking(tx: Tx, member_id: str, preview_id: int, asks: bool, copy: Copy | None = None) -> Outdated | None:
-    """Turns this person's previews in the thread off, which also starts this one, or on again."""
-    discussion = tx.get(Discussion, own(tx, member_id, preview_id).discussion_id)
-    others = tuple(each for each in discussion.no_preview_for if each != member_id)
-    tx.change(discussion, no_preview_for=others if asks else (*others, member_id))
+    """Turns this person's previews off in the comments' threads, which also starts this one, or on again."""
+    preview = own(tx, member_id, preview_id)
+    for id in {preview.discussion_id, *(each.discussion_id for each in tx.all(Trigger, preview_id=preview.id))}:
+        discussion = tx.get(Discussion, id)
+        others = tuple(each for each in discussion.no_preview_for if each != member_id)
+        tx.change(discussion, no_preview_for=others if asks else (*others, member_id))
     return None if asks else start(tx, member_id, preview_id, copy)
 
 
@@ -148,7 +150,7 @@ def release(tx: Tx, triggers: Iterable[Trigger]) -> None:
         if cause := gate.admit(tx, trigger):
             blocked[trigger.agent_id] = move(tx, trigger, TriggerState.BLOCKED, cause=cause)
             continue
-        if merge_question.take_turn_to_ask(tx, [trigger]):
+        if not joining and merge_question.take_turn_to_ask(tx, [trigger]):
             _tell_author(tx, Notice.MERGE_CHOICE, trigger)
         if queue.makes_a_new_run(tx, trigger):  # at once, so that the next is not counted as another run
             queue.release(tx, trigger)
@@ -171,7 +173,8 @@ def _take_turn_to_explain(tx: Tx, preview: Preview, trigger: Trigger) -> bool:
     """Whether a blocked agent is explained: always if the author addressed it, and otherwise once a day."""
     if trigger.state != TriggerState.BLOCKED:
         return False
-    if trigger.named or trigger.source == Source.REPLY or tx.get(Issue, preview.issue_id).dm_with:
+    is_addressed = trigger.named or trigger.source == Source.REPLY or tx.get(Issue, preview.issue_id).dm_with
+    if is_addressed or trigger.cause == Cause.TOO_FAST:  # that comes and goes, so an earlier word does not cover it
         return True
     subject = f"blocked:{preview.issue_id}:{preview.member_id}:{trigger.agent_id}"
     return outbox.take_turn_to_say(tx, outbox.DAY, subject)
@@ -184,7 +187,8 @@ def _join(tx: Tx, preview: Preview, proposed: Preview, triggers: list[Trigger]) 
             replace(each, state=TriggerState.UNTICKED) if each.watches and not each.cause else each for each in triggers
         ]
     mode = PreviewMode.CONFIRM if proposed.mode == PreviewMode.CONFIRM else preview.mode
-    shortcuts = tuple(sorted({*preview.shortcuts, *proposed.shortcuts} - {Shortcut.AUTO}))
+    left_out = {Shortcut.AUTO} if preview.discussion_id == proposed.discussion_id else {Shortcut.AUTO, Shortcut.MUTE}
+    shortcuts = tuple(sorted({*preview.shortcuts, *proposed.shortcuts} - left_out))
     _set_deadline(tx, tx.change(preview, mode=mode, shortcuts=shortcuts), starts_at=None)
     if len(tx.all(OutboxEntry, kind=OutboxKind.PREVIEW, about=preview.id)) < 2:  # one may be on its way
         show(tx, replace(proposed, id=preview.id))

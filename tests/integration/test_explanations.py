@@ -163,3 +163,21 @@ async def test_a_long_draft_is_marked_as_cut_and_handed_back_whole(company, chan
     for _ in range(2):
         await company.click(stale, "preview_cancel")
     assert channel.private()[0].endswith(text)
+
+
+async def test_the_limit_per_minute_is_explained_each_time_even_for_the_assignee(company, channel):
+    await assign(channel, "coder")
+    await company.restart(workspace={"preview": "off", "runs_per_minute": 1})
+    for text in ("one", "two", "three"):
+        await channel.say(text, by=company.bob)
+    assert ["limit of runs per minute" in each for each in channel.private(by=company.bob)] == [True, True]
+
+
+async def test_a_message_that_a_tool_sent_for_a_person_always_needs_start(company, channel):
+    await company.restart(workspace={"preview": "off"})
+    await company.ada.post(channel.id, text="@reviewer look", bot_id="BTOOL", app_id="ATOOL")
+    await company.settle()
+    await company.wait(60)
+    assert (company.calls(), "A tool sent it for you" in channel.private()[0]) == ([], True)
+    await channel.click("preview_start")
+    assert company.running() == ["reviewer"]

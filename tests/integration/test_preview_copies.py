@@ -201,3 +201,14 @@ async def test_a_preview_that_cannot_be_redrawn_is_shown_anew_in_its_thread(comp
     await thread.click("preview_toggle:coder")
     await company.until(lambda: len(thread.private()) == 2)
     assert preview(thread)["coder"] == "Mentioned · unticked: will not run"
+
+
+async def test_send_after_unassigning_posts_nothing_until_the_new_outcome_is_seen(company, channel):
+    await assign(channel, "coder")
+    await channel.command("/beckon ask what is next?")
+    await channel.command("/beckon unassign", by=company.bob)
+    await channel.click("preview_start")
+    assert "would no longer get this comment, so nothing was posted" in channel.private()[-1]
+    assert "Nobody." in channel.private()[-1]
+    await channel.click("preview_start")
+    assert (sum("what is next?" in each for each in channel.notices()), company.calls()) == (1, [])
