@@ -9,7 +9,7 @@ from core.admin import issue_settings
 from core.domain.copies import Outdated
 from core.domain.records import Comment, Draft, Preview
 from core.domain.states import Merge
-from core.inbound import drafts, preview_shortcuts
+from core.inbound import drafts, preview_options
 from core.queueing import preview_controls, previews
 from core.store import Tx
 
@@ -49,12 +49,12 @@ def set_asking(tx: Tx, click: Click) -> View:
 
 
 def switch_to_auto(tx: Tx, click: Click) -> View:
-    outdated = preview_shortcuts.switch_to_auto(tx, click.member_id, click.id, click.copy)
+    outdated = preview_options.switch_to_auto(tx, click.member_id, click.id, click.copy)
     return views.under(NOW_AUTO, _redrawn(tx, click, outdated))
 
 
 def mute(tx: Tx, click: Click) -> View:
-    outdated = preview_shortcuts.mute(tx, click.member_id, click.id, click.copy)
+    outdated = preview_options.mute(tx, click.member_id, click.id, click.copy)
     return _redrawn(tx, click, outdated, "this click muted the thread and cancelled nothing")
 
 

@@ -10,7 +10,7 @@ from core.domain.copies import Copy
 from core.domain.notices import Notice
 from core.domain.records import Comment, Discussion, Draft, Issue, Member, OutboxEntry, Preview, Trigger
 from core.domain.refusals import OWNERS_CAN_FIX
-from core.domain.states import CommentState, PreviewMode, PreviewState, Shortcut, TriggerState
+from core.domain.states import CommentState, PreviewMode, PreviewOption, PreviewState, TriggerState
 from core.inbound import drafts
 from core.queueing.previews import own
 from core.reports import trigger_rows
@@ -34,7 +34,7 @@ def preview(tx: Tx, me: Identity, preview: Preview) -> View:
     comment_ids = list(dict.fromkeys(each.comment_id for each in asking))
     newest = comment_ids[-previews.COMMENTS_LISTED :] if is_open and len(comment_ids) > 1 else []
     if author.preview == PreviewMode.AUTO:
-        preview = replace(preview, shortcuts=tuple(each for each in preview.shortcuts if each != Shortcut.AUTO))
+        preview = replace(preview, options=tuple(each for each in preview.options if each != PreviewOption.AUTO))
     return previews.posted(
         preview,
         trigger_rows.read(tx, author, triggers),

@@ -13,7 +13,7 @@ from bot.views.blocks import View, actions, button, clip, context, count, durati
 from core.domain import limits
 from core.domain.copies import Copy, Outdated
 from core.domain.records import AgentOrTeam, Draft, Preview
-from core.domain.states import Merge, PreviewMode, PreviewState, Rule, Shortcut, TriggerState
+from core.domain.states import Merge, PreviewMode, PreviewOption, PreviewState, Rule, TriggerState
 from core.reports.trigger_rows import TriggerRow
 
 COMMENTS_LISTED = 10
@@ -90,7 +90,7 @@ def posted(
         actions(*_buttons(preview, record)),
         context(_timing(preview, seconds)),
     ]
-    if Shortcut.MERGE in preview.shortcuts:
+    if PreviewOption.MERGE in preview.options:
         blocks.append(_merge_choice(merge, record))
     return View(_summary(rows), blocks)
 
@@ -199,9 +199,9 @@ def _buttons(preview: Preview, record: str) -> list[Json]:
     ]
     if not (preview.is_assignment or preview.is_by_tool):
         buttons.append(button("Don't ask in this thread", "preview_asking", f"{record}:0"))
-    if Shortcut.AUTO in preview.shortcuts:
+    if PreviewOption.AUTO in preview.options:
         buttons.append(button("Skip previews like this", "preview_auto", record))
-    if Shortcut.MUTE in preview.shortcuts:
+    if PreviewOption.MUTE in preview.options:
         buttons.append(button("Mute this thread", "preview_mute", record))
     return buttons
 

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from core import issues
 from core.domain.records import Comment, Discussion, Issue, Member, Preview, Trigger
-from core.domain.states import PreviewMode, Shortcut, Source, TriggerState
+from core.domain.states import PreviewMode, PreviewOption, Source, TriggerState
 from core.queueing import merge_question, preview_joins, previews
 from core.reports import trigger_rows
 from core.store import Tx, queries
@@ -53,18 +53,18 @@ def _propose(tx: Tx, comment: Comment, triggers: list[Trigger], occasion: Occasi
         created_at=tx.now,
     )
     if preview.is_assignment:
-        return replace(preview, mode=PreviewMode.CONFIRM, shortcuts=() if issue.dm_with else (Shortcut.MERGE,))
+        return replace(preview, mode=PreviewMode.CONFIRM, options=() if issue.dm_with else (PreviewOption.MERGE,))
     if preview.is_late or preview.is_by_tool:
         return replace(preview, mode=PreviewMode.CONFIRM)
     if mode == PreviewMode.OFF:
         return preview
-    offered = {Shortcut.MERGE: merge_question.take_turn_to_ask(tx, triggers)}
+    offered = {PreviewOption.MERGE: merge_question.take_turn_to_ask(tx, triggers)}
     if occasion == Occasion.TYPED:
-        offered[Shortcut.AUTO] = not offered[Shortcut.MERGE] and _cannot_surprise(tx, preview, triggers)
-        offered[Shortcut.MUTE] = _is_plain_reply(triggers[0]) and _have_others_spoken(tx, preview)
-    if mode == PreviewMode.AUTO and offered.get(Shortcut.AUTO):
+        offered[PreviewOption.AUTO] = not offered[PreviewOption.MERGE] and _cannot_surprise(tx, preview, triggers)
+        offered[PreviewOption.MUTE] = _is_plain_reply(triggers[0]) and _have_others_spoken(tx, preview)
+    if mode == PreviewMode.AUTO and offered.get(PreviewOption.AUTO):
         return replace(preview, mode=PreviewMode.OFF)
-    return replace(preview, shortcuts=tuple(each for each, applies in offered.items() if applies))
+    return replace(preview, options=tuple(each for each, applies in offered.items() if applies))
 
 
 def _cannot_surprise(tx: Tx, preview: Preview, triggers: list[Trigger]) -> bool:

@@ -12,7 +12,7 @@ from core.domain import refusals
 from core.domain.copies import FALLBACK, Copy, Outdated, row_of
 from core.domain.notices import Notice, Refusal
 from core.domain.records import Comment, Discussion, Issue, OutboxEntry, OutboxKind, Preview, Target, Trigger
-from core.domain.states import Cause, PreviewMode, PreviewState, Shortcut, Source, TriggerState
+from core.domain.states import Cause, PreviewMode, PreviewOption, PreviewState, Source, TriggerState
 from core.queueing import fallbacks, gate, merge_question, preview_joins, queue
 from core.queueing.preview_joins import undecided as undecided
 from core.queueing.triggers import move
@@ -187,9 +187,13 @@ def _join(tx: Tx, preview: Preview, proposed: Preview, triggers: list[Trigger]) 
             replace(each, state=TriggerState.UNTICKED) if each.watches and not each.cause else each for each in triggers
         ]
     mode = PreviewMode.CONFIRM if proposed.mode == PreviewMode.CONFIRM else preview.mode
-    left_out = {Shortcut.AUTO} if preview.discussion_id == proposed.discussion_id else {Shortcut.AUTO, Shortcut.MUTE}
-    shortcuts = tuple(sorted({*preview.shortcuts, *proposed.shortcuts} - left_out))
-    _set_deadline(tx, tx.change(preview, mode=mode, shortcuts=shortcuts), starts_at=None)
+    left_out = (
+        {PreviewOption.AUTO}
+        if preview.discussion_id == proposed.discussion_id
+        else {PreviewOption.AUTO, PreviewOption.MUTE}
+    )
+    options = tuple(sorted({*preview.options, *proposed.options} - left_out))
+    _set_deadline(tx, tx.change(preview, mode=mode, options=options), starts_at=None)
     if len(tx.all(OutboxEntry, kind=OutboxKind.PREVIEW, about=preview.id)) < 2:  # one may be on its way
         show(tx, replace(proposed, id=preview.id))
     return [tx.add(replace(each, preview_id=preview.id)) for each in triggers]
