@@ -26,7 +26,6 @@ from core.domain.states import (
     PreviewState,
     Rule,
     RunState,
-    Shortcut,
     Source,
     TriggerState,
 )
@@ -327,7 +326,6 @@ class Preview:
     is_late: bool = False
     is_assignment: bool = False
     is_by_tool: bool = False
-    shortcuts: tuple[Shortcut, ...] = ()
     options: tuple[PreviewOption, ...] = ()
     created_at: float
     starts_at: float | None = None

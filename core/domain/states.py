@@ -141,14 +141,6 @@ NEXT_RUN_STATES = {
 ACTIVE = tuple(NEXT_RUN_STATES)
 
 
-class Shortcut(StrEnum):
-    """A change of settings that a preview offers beside Start and Cancel."""
-
-    AUTO = auto()  # skip previews like this one
-    MUTE = auto()  # mute the thread
-    MERGE = auto()  # keep the channel's threads apart
-
-
 class PreviewOption(StrEnum):
     """A preview may offer these changes of settings beside Start and Cancel."""
 

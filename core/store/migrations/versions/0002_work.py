@@ -245,7 +245,6 @@ def _add_columns() -> None:
     _column("drafts", "scheduled_for", sa.Double)
     _column("drafts", "reads_since", sa.Double)
     _column("previews", "is_by_tool", sa.Boolean, sa.false())
-    _column("previews", "shortcuts", sa.Text, "[]")
     _column("previews", "options", sa.Text, "[]")
     _column("triggers", "dropped_for", sa.Text)
     _column("triggers", "is_edited_out", sa.Boolean, sa.false())
