@@ -36,14 +36,14 @@ def load(tx: Tx, config: Config) -> None:
     issue_ids = {channel: issues.of_channel(tx, channel).id for channel in channels}
     news: dict[int, list[tuple[Automation, News]]] = defaultdict(list)
     for kind, name, section in _sections(config):
-        facts, issue_id = _facts(tx, section), issue_ids[section.channel]
-        old = stored.pop((kind, name), None)
+        old, issue_id = stored.pop((kind, name), None), issue_ids[section.channel]
+        facts = _facts(tx, section, old)
         if old and old.issue_id != issue_id:
             news[old.issue_id].append((_delete(tx, old), News.DELETED))
         if not old or old.issue_id != issue_id:
             new = Automation(issue_id=issue_id, kind=kind, name=name, created_at=tx.now, **facts)
             news[issue_id].append((tx.add(_with_first_time(tx, new)), News.MADE))
-        elif replace(old, **facts) != old:
+        elif any(vars(old)[field] != value for field, value in facts.items()):
             news[issue_id].append((_change(tx, old, facts), News.CHANGED))
     for old in stored.values():
         news[old.issue_id].append((_delete(tx, old), News.DELETED))
@@ -61,7 +61,7 @@ def _sections(config: Config) -> Iterator[tuple[AutomationKind, str, ScheduleCon
     yield from ((AutomationKind.WATCH, name, each) for name, each in config.watches.items())
 
 
-def _facts(tx: Tx, section: ScheduleConfig | WatchConfig) -> dict[str, Any]:
+def _facts(tx: Tx, section: ScheduleConfig | WatchConfig, old: Automation | None) -> dict[str, Any]:
     """Returns the fields that the file decides."""
     if isinstance(section, WatchConfig):
         called = tx.roster.by_handle(section.agent)
@@ -69,7 +69,8 @@ def _facts(tx: Tx, section: ScheduleConfig | WatchConfig) -> dict[str, Any]:
         return section.model_dump(include={"owner", "app", "words", "per_hour"}) | {
             "targets": (tx.roster.target(called.id),)
         }
-    named = Mentions(names=mentions.read(markdown.prose(section.say)).names)
+    is_read = old and old.text == section.say  # reading thousands again would hold up a running bot
+    named = old.mentions if old and is_read else Mentions(names=mentions.read(markdown.prose(section.say)).names)
     targets = tuple(pick.target for pick in routing.named(named, tx.roster))
     return {
         "owner": section.owner,
