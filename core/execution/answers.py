@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from core import issues, outbox
 from core.domain import attachments, control_text, limits, markdown, mentions
 from core.domain.mentions import Mentions, Name
+from core.domain.notices import Notice
 from core.domain.records import Comment, HandedFile, OutboxKind, Run, ThreadRequest, Trigger
 from core.domain.states import Cause, CommentState, RunState
 from core.execution import changes
@@ -65,17 +66,18 @@ def _complete(tx: Tx, run: Run, sections: list[Section], files: list[File]) -> N
         changes.post_alone(tx, run)
     for file in files:
         _hand_back(tx, run, requests[newest], file)
-    is_split, answers = len(run.discussions) > 1 and any(section.number for section in sections), dict(posted)
+    linked = [id for id in requests if posted and id not in addressed]
+    answered = {*posted, *linked, *([newest] if files else [])}
+    silent = [id for id in requests if id not in answered]
+    told = thread_requests.to_tell(requests.values())
     for discussion_id in requests:
         fallbacks.cancel_as_answered(tx, run.agent_id, discussion_id)
-        if posted and discussion_id not in addressed:
-            # It is queued behind the answer, because the link can be made only once the answer is posted.
-            details = {"from": str(discussion_id)}
-            outbox.post(tx, OutboxKind.LINK, run.issue_id, newest, about=posted[newest].id, details=details)
-            if not is_split:
-                answers[discussion_id] = posted[newest]
-        elif discussion_id not in posted and not (files and discussion_id == newest):
-            _note_silence(tx, run, discussion_id)
+    for discussion_id in silent:
+        _note_silence(tx, run, discussion_id, gets_tick=discussion_id in told)
+    if linked:
+        _link(tx, run, posted[newest], linked, told)
+    is_split = len(run.discussions) > 1 and any(section.number for section in sections)
+    answers = posted if is_split else posted | dict.fromkeys(linked, posted[newest])
     handoffs.follow(tx, run, answers)
     unattended.note_end(tx, run, queue.triggers_of(tx, run))
 
@@ -104,13 +106,22 @@ def _hand_back(tx: Tx, run: Run, request: ThreadRequest, file: File) -> None:
     outbox.post(tx, OutboxKind.FILE, run.issue_id, request.discussion_id, **fields)
 
 
-def _note_silence(tx: Tx, run: Run, discussion_id: int) -> None:
+def _link(tx: Tx, run: Run, answer: Comment, discussion_ids: list[int], told: set[int]) -> None:
+    """Points other discussions to the answer. The links are queued behind it, since they need its address."""
+    for id in filter(told.__contains__, discussion_ids):
+        outbox.post(tx, OutboxKind.LINK, run.issue_id, answer.discussion_id, about=answer.id, details={"from": str(id)})
+    if untold := len(set(discussion_ids) - told):
+        agent = tx.roster[run.agent_id].handle
+        outbox.to_thread(tx, Notice.ALSO_TOOK, run.issue_id, answer.discussion_id, agent=agent, count=f"{untold:,}")
+
+
+def _note_silence(tx: Tx, run: Run, discussion_id: int, *, gets_tick: bool) -> None:
     """Ticks the comments. An agent that nobody named does not come to take part by saying nothing."""
     asked = tx.all(Trigger, run_id=run.id, discussion_id=discussion_id)
     for trigger in asked:
         if not trigger.named:
             tx.change(trigger, fell_silent=True)
-    for comment_id in dict.fromkeys(each.comment_id for each in asked):
+    for comment_id in dict.fromkeys(each.comment_id for each in asked) if gets_tick else ():
         outbox.post(tx, OutboxKind.REACTION, run.issue_id, discussion_id, about=comment_id, details={"name": TICK})
 
 

@@ -58,8 +58,9 @@ def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
     job, skipped = prompts.write(tx, run, triggers, requests)
     if skipped:
         tx.change(run, skipped=skipped)
-    for comment in requests.values():
-        outbox.react(tx, comment)
+    told = thread_requests.to_tell(thread_requests.served_by(tx, run).values())
+    for comment_id in dict.fromkeys(each.comment_id for each in triggers if each.discussion_id in told):
+        outbox.react(tx, requests[comment_id])
     return job
 
 

@@ -7,11 +7,11 @@ its triggers are moved to another run.
 from collections.abc import Iterable, Sequence
 
 from core import outbox
-from core.domain.records import Run, ThreadRequest, Trigger
-from core.domain.states import ACTIVE, RunState
+from core.domain.records import OutboxEntry, OutboxKind, Run, ThreadRequest, Trigger
+from core.domain.states import RunState
 from core.store import Tx, queries
 
-NEW_LINES_AT_ONCE = 20  # a run under way that serves more threads than this gets a line only in the newest
+THREADS_TOLD_PER_PERSON = 20  # a backlog of thousands would take Slack's rate limits for half an hour
 
 
 def requesters_of(triggers: Iterable[Trigger]) -> tuple[str, ...]:
@@ -93,9 +93,19 @@ def refresh_lines(tx: Tx, run: Run) -> None:
     _refresh(tx, run, tx.all(ThreadRequest, run_id=run.id))
 
 
-def _refresh(tx: Tx, run: Run, requests: list[ThreadRequest]) -> None:
-    # A line may be on its way to Slack with no `line_ts` yet, so the newest are refreshed whatever they hold.
-    newest = {each.id for each in requests[-NEW_LINES_AT_ONCE:]}
+def to_tell(requests: Iterable[ThreadRequest]) -> set[int]:
+    """Returns the discussions that get a line, a link or a reaction: each person's newest, of requests oldest first."""
+    by_person: dict[str, list[int]] = {}
     for request in requests:
-        if request.line_ts or request.id in newest or (has_line(run, request) and run.state not in ACTIVE):
+        for member_id in request.requesters:
+            by_person.setdefault(member_id, []).append(request.discussion_id)
+    return {id for ids in by_person.values() for id in ids[-THREADS_TOLD_PER_PERSON:]}
+
+
+def _refresh(tx: Tx, run: Run, requests: list[ThreadRequest]) -> None:
+    shown = to_tell(requests) | {each.discussion_id for each in requests if each.line_ts}
+    if len(shown) < len(requests):  # a line may be on its way to Slack, with no `line_ts` yet
+        shown.update(each.discussion_id or 0 for each in tx.all(OutboxEntry, kind=OutboxKind.STATUS, about=run.id))
+    for request in requests:
+        if request.discussion_id in shown:
             outbox.refresh_line(tx, run, request.discussion_id)

@@ -3,6 +3,7 @@
 import pytest
 
 from core.domain.records import Requester, Run
+from core.queueing import thread_requests
 from tests.integration.test_access import change
 from tests.support.company import ADA, BOB, GUEST
 from tests.support.laptop import Laptop
@@ -215,3 +216,17 @@ async def test_reasoning_is_neither_shown_nor_posted_nor_routed(company, channel
     assert "coder" not in line(thread)
     await laptop.answer("<thinking>should @coder do it?</thinking>\nFine.")
     assert (thread.answers(), company.running()) == ([("Sleepy", "Fine.")], [])
+
+
+async def test_of_a_backlog_only_each_persons_newest_threads_get_a_word(company, channel, monkeypatch):
+    monkeypatch.setattr(thread_requests, "THREADS_TOLD_PER_PERSON", 2)
+    await channel.ask("@reviewer keep busy")
+    bobs = await channel.ask("@reviewer for Bob", by=company.bob)
+    adas = [await channel.ask(f"@reviewer {number}") for number in range(4)]
+    await company.answer("reviewer")
+    await company.wait(2)
+    await company.answer("reviewer", "All done.")
+    assert [bool(each.seen()[0].get("reactions")) for each in (bobs, *adas)] == [True, False, False, True, True]
+    assert "answered here" in line(bobs) and "answered here" in line(adas[2])
+    assert adas[0].notices() == adas[1].notices() == []
+    assert "earlier threads (2)" in line(adas[3])
