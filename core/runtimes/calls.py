@@ -69,7 +69,7 @@ async def call_bot(context: RunContext, call: Call[R]) -> R:
 
 
 @cache
-def shapes(kind: type[Call[Any]]) -> tuple[TypeAdapter[Any], TypeAdapter[Any] | None]:
+def shapes(kind: type) -> tuple[TypeAdapter[Any], TypeAdapter[Any] | None]:
     """Returns how a call of this kind and its reply are written as JSON. A reply of bytes has no such shape."""
     [reply] = get_args(vars(kind)["__orig_bases__"][0])
     return TypeAdapter(kind), None if reply is bytes else TypeAdapter(reply)

@@ -127,7 +127,7 @@ async def test_cancelling_a_run_closes_its_request(runtime, model, said):
     [
         (401, f"Incorrect API key {KEY}", "authentication_error", "refused the API key .* Check MODEL_KEY"),
         (402, "Pay up", "billing_error", "out of credit or quota"),
-        (429, "Slow down", "rate_limit_error", "rate limit"),
+        (403, f"Not in your region, {KEY}", "permission_error", r"refused .*HTTP 403.* Not in your region, \[key\]"),
         (404, "No such model", "not_found_error", 'has no model "tiny"'),
         (400, f"Odd field in {KEY}", "invalid_request_error", r"rejected .*HTTP 400.* Odd field in \[key\]"),
         (400, "request (9 tokens) exceeds the available context size (8 tokens)", "error", "too long for the model"),
@@ -141,6 +141,85 @@ async def test_a_refused_call_fails_at_once_with_advice_and_no_key(runtime, mode
         await run
     assert KEY not in str(failure.value)
     assert len(model.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "advice"), [(429, "rate_limit_error", "rate limit"), (529, "overloaded_error", "in trouble")]
+)
+async def test_a_busy_service_is_tried_a_few_times(runtime, model, status, code, advice):
+    async def refuse(times):
+        for _ in range(times):
+            await (await model.next_call()).fail(status, "Busy", code, headers={"Retry-After": "0"})
+
+    shared = runtime()
+    run, _ = start(shared)
+    await refuse(3)
+    await (await model.next_call()).finish("At last.")
+    assert (await run).text == "At last."
+    run, _ = start(shared)
+    await refuse(4)
+    with pytest.raises(RunFailure, match=advice):
+        await run
+    assert len(model.calls) == 8
+
+
+async def test_a_retry_waits_as_long_as_the_service_asks_unless_that_is_too_long(runtime, model):
+    shared = runtime()
+    run, link = start(shared)
+    await (await model.next_call()).fail(429, "Busy", "rate_limit_error", headers={"Retry-After": "50"})
+    await link.heard("")
+    await asyncio.wait([run], timeout=0.05)
+    assert len(model.calls) == 1 and not run.done()
+    run.cancel()
+    run, _ = start(shared)
+    await (await model.next_call()).fail(429, "Busy", "rate_limit_error", headers={"Retry-After": "3600"})
+    with pytest.raises(RunFailure, match="rate limit"):
+        await run
+
+
+@pytest.mark.parametrize("runtime", ["anthropic"], indirect=True)
+@pytest.mark.parametrize(("said", "calls"), [("", 2), ("It is ", 1)])
+async def test_an_overload_inside_a_stream_is_retried_only_before_the_first_token(
+    runtime, model, monkeypatch, said, calls
+):
+    monkeypatch.setattr("core.runtimes.model.watched.FIRST_PAUSE_SECONDS", 0)
+    run, _ = start(runtime())
+    call = await model.next_call()
+    model.respond = lambda call: "Safe."
+    await call.say(said)
+    await call.fail(529, "Overloaded", "overloaded_error")
+    await asyncio.wait([run])
+    assert (len(model.calls), bool(run.exception())) == (calls, bool(said))
+
+
+async def test_a_client_that_could_not_be_made_is_made_again(runtime, model, monkeypatch):
+    model.respond = lambda call: "OK"
+    shared = runtime()
+    with monkeypatch.context() as broken:
+        broken.setenv("ALL_PROXY", "nonsense://127.0.0.1:1")
+        broken.setenv("NO_PROXY", "")
+        broken.setenv("no_proxy", "")
+        with pytest.raises(RunFailure, match="could not be made"):
+            await start(shared)[0]
+    assert (await start(shared)[0]).text == "OK"
+
+
+async def test_the_token_limit_is_said_outside_an_open_code_block(runtime, model):
+    run, _ = start(runtime())
+    await (await model.next_call()).finish("```python\nx = 1", out_of_tokens=True)
+    assert (await run).text.startswith("```python\nx = 1\n```\n\n_The model stopped")
+
+
+@pytest.mark.parametrize("runtime", ["openai"], indirect=True)
+@pytest.mark.parametrize(("settings", "cause"), [({}, "reasoning included"), ({"run_seconds": 0.05}, "run_seconds")])
+async def test_a_model_that_reasons_for_ever_is_cut_off(runtime, model, settings, cause):
+    run, _ = start(runtime(**settings))
+    if not settings:
+        call = await model.next_call()
+        for _ in range(11):
+            await call.think("x" * (limits.OUTPUT_CHARS // 10))
+    with pytest.raises(RunFailure, match=cause):
+        await run
 
 
 async def test_a_prompt_beyond_the_context_is_explained(runtime, model):

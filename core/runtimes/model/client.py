@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from core.config import ModelConfig
@@ -11,6 +11,7 @@ from core.config import ModelConfig
 if TYPE_CHECKING:
     from httpx2 import AsyncClient
     from pydantic_ai.models import Model
+    from pydantic_ai.providers import Provider
 
 HOSTED = {
     "openai": "https://api.openai.com/v1",
@@ -53,9 +54,14 @@ def for_tools(model: Model) -> Model:
     """Returns the model to use when tools are offered. OpenAI's newer ones take them only on the Responses API."""
     if not model.profile.get("openai_chat_function_tools_require_reasoning_off") or not model.provider:
         return model
-    from pydantic_ai.models.openai import OpenAIResponsesModel
+    return _responses(model.model_name, model.provider)
 
-    return OpenAIResponsesModel(model.model_name, provider=model.provider, settings={"openai_store": False})
+
+def _responses(name: str, provider: Provider[Any]) -> Model:
+    from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
+
+    # A stored response would keep a comment after its deletion.
+    return OpenAIResponsesModel(name, provider=provider, settings=OpenAIResponsesModelSettings(openai_store=False))
 
 
 def _anthropic(config: ModelConfig, key: str, http: AsyncClient) -> Model:
@@ -71,7 +77,7 @@ def _anthropic(config: ModelConfig, key: str, http: AsyncClient) -> Model:
 
 def _openai(config: ModelConfig, key: str, http: AsyncClient) -> Model:
     from openai import AsyncOpenAI
-    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -85,7 +91,7 @@ def _openai(config: ModelConfig, key: str, http: AsyncClient) -> Model:
     provider = OpenAIProvider(openai_client=client)
     if config.provider == "responses":
         _ = client.responses  # imported on first use
-        return OpenAIResponsesModel(config.model, provider=provider, settings={"openai_store": False})
+        return _responses(config.model, provider)
     _ = client.chat.completions
     # OpenAI and Azure want max_completion_tokens; Ollama and others read only max_tokens.
     profile = OpenAIModelProfile(

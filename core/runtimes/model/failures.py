@@ -1,4 +1,4 @@
-"""Turns a model API's error into words that say what to do."""
+"""This turns a model API's error into words that say what to do."""
 
 import re
 
@@ -11,12 +11,15 @@ class ImagesRefused(RunFailure):
     pass
 
 
-def explain(error: Exception, config: ModelConfig, key: str) -> RunFailure:
+def explain(error: Exception, config: ModelConfig, key: str, other_secrets: tuple[str, ...] = ()) -> RunFailure:
     from pydantic_ai import exceptions as errors
 
-    host, variable, said = host_of(config), config.api_key_env, _server_said(error, key)
+    host, variable, said = host_of(config), config.api_key_env, _server_said(error, (key, *other_secrets))
     status = f" (HTTP {error.status_code})" if isinstance(error, errors.ModelHTTPError) else ""
     match error:
+        case errors.ModelHTTPError(status_code=403) if not isinstance(error, errors.ModelQuotaExceededError):
+            fix = f"Check what {variable} may use" if variable else "If it needs an API key, add api_key_env"
+            advice = f"{host} refused the request{status}. {fix}."
         case errors.ModelAuthenticationError() if variable:
             # Without the server's words, which tend to quote part of the key.
             return RunFailure(f"{host} refused the API key{status}. Check {variable}, and restart.")
@@ -39,17 +42,21 @@ def explain(error: Exception, config: ModelConfig, key: str) -> RunFailure:
             advice = f"The model server at {host} is in trouble{status}. Try again in a while."
         case errors.ModelRequestRejectedError():
             advice = f"{host} rejected the request{status}. Check the runtime's settings."
+        case errors.ToolRetriesExceeded():
+            advice = "The model kept making tool calls that could not be read. Try again, or use a larger model."
         case _:
             cause = status or f" ({type(error).__name__})"
-            advice = f"{host} gave no usable answer{cause}. Try again, or check the runtime's provider and base_url."
+            advice = f"{host} gave no usable answer{cause}. Try again, or check its provider, base_url and stream."
     failure = ImagesRefused if re.search("image|multimodal|vision", said, re.IGNORECASE) else RunFailure
     return failure(f"{advice} It said: {said}" if said else advice)
 
 
-def _server_said(error: Exception, key: str) -> str:
+def _server_said(error: Exception, secrets: tuple[str, ...]) -> str:
     body = getattr(error, "body", None)
     while isinstance(body, dict):
         body = body.get("error") or body.get("message") or body.get("detail")
     if not isinstance(body, str) or body.lstrip().startswith("<"):
         return ""
-    return " ".join((body.replace(key, "[key]") if key else body).split())[:300]
+    for secret in filter(None, secrets):
+        body = body.replace(secret, "[key]")
+    return " ".join(body.split())[:300]

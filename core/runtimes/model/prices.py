@@ -1,4 +1,4 @@
-"""A model's cost is what its service reports, else the runtime's `price`, else the model's listed price."""
+"""A model's cost follows from the runtime's `price`, or else from the model's listed price."""
 
 from __future__ import annotations
 
@@ -17,8 +17,6 @@ LISTED_UNDER = {"responses": "openai", "gemini": "google"}
 
 def cost(config: ModelConfig, usage: RequestUsage, answered_as: str | None = None) -> float | None:
     """Returns one request's cost in USD, or None if it is unknown. `answered_as` is the name that the server gave."""
-    if usage.cost is not None:
-        return float(usage.cost)
     if not (usage.input_tokens or usage.output_tokens):
         return None
     if price := config.price:
@@ -30,7 +28,7 @@ def cost(config: ModelConfig, usage: RequestUsage, answered_as: str | None = Non
 
 
 def is_priced(config: ModelConfig) -> bool:
-    """Whether a run's cost will be known, even if the service reports none."""
+    """Whether a run's cost will be known."""
     from genai_prices import Usage
 
     return bool(config.price) or _listed(config, Usage(input_tokens=1), config.model) is not None

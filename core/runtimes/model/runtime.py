@@ -1,162 +1,158 @@
-"""A runtime that answers with one streamed call to a model API: any Chat Completions server, or Anthropic.
+"""This runtime answers through a model API.
 
-pydantic-ai takes seconds to import, so it is imported inside functions, first of all by `connect` in a thread.
-Its direct model interface is used: the banner and the update check belong to its agents, and never run.
+pydantic-ai takes seconds to import, so it is imported inside functions, first of all by `_load` in a thread.
 """
 
 from __future__ import annotations
 
 import asyncio
+import importlib.util
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from core.config import ModelConfig
-from core.domain import limits
-from core.domain.jobs import Job, Progress, Usage
-from core.runtimes.model.client import connect, host_of
+from core.domain.jobs import Job, Passage
+from core.runtimes.held_run import log_fault
+from core.runtimes.model import prices
+from core.runtimes.model.client import connect, for_tools, host_of
 from core.runtimes.model.failures import ImagesRefused, explain
 from core.runtimes.model.request import read_attachments, request_for
+from core.runtimes.model.turns import Turns
 from core.runtimes.protocol import Answer, RunContext, RunFailure
+from core.runtimes.toolbox import toolbox_of
 
 if TYPE_CHECKING:
     from httpx2 import AsyncClient
-    from pydantic_ai.messages import ModelRequest
     from pydantic_ai.models import Model
 
-PROGRESS_CHARS = 500
 PROBE_SECONDS = 60
 GIVE_WAY_SECONDS = 0.002
-TOO_LONG = f"\n\n_The answer was cut at {limits.ANSWER_CHARS:,} characters._"
-OUT_OF_TOKENS = "\n\n_The model stopped at its token limit. Ask it to go on, or raise `max_tokens`._"
 
 
 class ModelRuntime:
-    def __init__(self, config: ModelConfig, environ: Mapping[str, str], store_is_busy: Callable[[], bool]) -> None:
+    def __init__(
+        self, config: ModelConfig, environ: Mapping[str, str], store_is_busy: Callable[[], bool] = lambda: False
+    ) -> None:
+        """Streams pause while `store_is_busy` says so. Beckon itself does not pass it: see `Turns`."""
         self.max_runs = config.max_runs
         self._config = config
         self._key = environ.get(config.api_key_env, "").strip() if config.api_key_env else ""
+        self._headers = {header: environ.get(name, "").strip() for header, name in config.headers_env.items()}
         self._host = host_of(config)
         self._connection: asyncio.Task[tuple[Model, AsyncClient]] | None = None
-        self._turn = asyncio.Lock()
+        self._turns = Turns()
         self._store_is_busy = store_is_busy
 
     async def problem(self) -> str | None:
-        variable = self._config.api_key_env
+        config, variable = self._config, self._config.api_key_env
         if variable and not self._key:
             return f"{variable} is not set. Put the API key in .env under that name, and restart."
-        if not variable and not self._config.base_url:
-            example = f"{self._config.provider.upper()}_API_KEY"
+        if not variable and not config.base_url:
+            example = f"{config.provider.replace('responses', 'openai').upper()}_API_KEY"
             return f'{self._host} needs an API key. Add api_key_env = "{example}" to the runtime in beckon.toml.'
         if not re.fullmatch(r"[ -~]*", self._key):
             return f"{variable} holds characters that no API key has. Copy the key again, and restart."
-        self._connecting()  # the first heartbeat warms up, so that the first run need not
+        for header, name in config.headers_env.items():
+            if not re.fullmatch(r"[ -~]+", self._headers[header]):
+                return f"{name} is not set, or holds characters that no header has. Put it in .env, and restart."
+        if config.provider == "gemini" and not _is_installed("google.genai"):
+            return "Gemini needs another library. Install it with: pip install 'beckon-slack[gemini]'"
+        if not self._connection:
+            self._connecting()  # the first heartbeat warms up, so that the first run need not
         return None
 
     async def run(self, job: Job, link: RunContext) -> Answer:
-        if problem := await self.problem():
-            raise RunFailure(problem)
-        model, _ = await asyncio.shield(self._connecting())
+        model = await self._model()
+        from core.runtimes.model.answering import answer
+        from core.runtimes.model.watched import WatchedModel
+
+        if toolbox := toolbox_of(link):
+            model = for_tools(model)
+            job = replace(job, passages=(*job.passages[:-1], Passage(toolbox.briefing), *job.passages[-1:]))
+        watched = WatchedModel(model, self._config, link, self._take_turn)
         texts, images, skipped = await read_attachments(job, link)
-        try:
-            text = await self._stream(model, request_for(job, texts, images, skipped), link)
-        except ImagesRefused:
-            if not images:
+        while True:
+            try:
+                text = await answer(watched, self._config, request_for(job, texts, images, skipped), toolbox)
+                return Answer(text, skipped=tuple(skipped))
+            except RunFailure:
                 raise
+            except Exception as error:
+                failure = self._explain(error)
+            if not (isinstance(failure, ImagesRefused) and images) or watched.has_answered:
+                raise failure
             skipped += [f"{name} (the model did not accept the image)" for name, _ in images]
-            text = await self._stream(model, request_for(job, texts, [], skipped), link)
-        return Answer(text, skipped=tuple(skipped))
+            images = []
 
     async def probe(self) -> str | None:
         """Asks the model for a few tokens, and returns what went wrong, if anything."""
-        if problem := await self.problem():
-            return problem
-        model, _ = await asyncio.shield(self._connecting())
+        try:
+            model = await self._model()
+        except RunFailure as failure:
+            return str(failure)
         from pydantic_ai.messages import ModelRequest
         from pydantic_ai.models import ModelRequestParameters
 
-        request = ModelRequest.user_text_prompt("Say OK.")
+        request, parameters = ModelRequest.user_text_prompt("Say OK."), ModelRequestParameters()
         seconds = min(PROBE_SECONDS, self._config.silence_seconds)
         try:
-            async with (
-                asyncio.timeout(seconds),
-                model.request_stream([request], {"max_tokens": 16}, ModelRequestParameters()) as stream,
-            ):
-                async for _event in stream:
-                    pass
+            async with asyncio.timeout(seconds):
+                if not self._config.stream:
+                    await model.request([request], {"max_tokens": 16}, parameters)
+                    return None
+                async with model.request_stream([request], {"max_tokens": 16}, parameters) as stream:
+                    async for _event in stream:
+                        pass
         except TimeoutError:
             return f"{self._host} did not answer in {seconds:g} seconds. Check that the model server is working."
         except Exception as error:
-            return str(explain(error, self._config, self._key))
+            return str(self._explain(error))
         return None
 
     async def close(self) -> None:
         if connection := self._connection:
             self._connection = None
-            _, http = await connection
-            await http.aclose()
+            await asyncio.wait([connection])
+            if not connection.exception():
+                await connection.result()[1].aclose()
+
+    async def _model(self) -> Model:
+        if problem := await self.problem():
+            raise RunFailure(problem)
+        try:
+            return (await asyncio.shield(self._connecting()))[0]
+        except Exception as error:
+            raise RunFailure(
+                f"The client for {self._host} could not be made ({type(error).__name__}). "
+                "The runtime's log says where. Try again."
+            ) from None
 
     def _connecting(self) -> asyncio.Task[tuple[Model, AsyncClient]]:
-        self._connection = self._connection or asyncio.create_task(asyncio.to_thread(connect, self._config, self._key))
+        """Returns the task that makes the client. If the last one failed, this starts another."""
+        if not self._connection or (self._connection.done() and self._connection.exception()):
+            self._connection = asyncio.create_task(asyncio.to_thread(self._load))
         return self._connection
 
-    async def _take_turn(self) -> None:
-        """Many streams can fill a core, and acks must not wait for them.
-
-        So a runtime's streams take turns, and pause for the store's thread, which would seldom get the GIL.
-        """
-        async with self._turn:
-            await asyncio.sleep(GIVE_WAY_SECONDS if self._store_is_busy() else 0)
-
-    async def _stream(self, model: Model, request: ModelRequest, link: RunContext) -> str:
-        from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
-        from pydantic_ai.models import ModelRequestParameters
-        from pydantic_ai.settings import ModelSettings
-
-        settings = ModelSettings(max_tokens=self._config.max_tokens) if self._config.max_tokens else None
-        now, seconds = asyncio.get_running_loop().time, self._config.silence_seconds
-        words, length = "", 0
+    def _load(self) -> tuple[Model, AsyncClient]:
         try:
-            async with (
-                asyncio.timeout(seconds) as silence,
-                model.request_stream([request], settings, ModelRequestParameters()) as stream,
-            ):
-                try:
-                    async for event in stream:
-                        silence.reschedule(now() + seconds)
-                        await self._take_turn()
-                        match event:
-                            case PartStartEvent(part=TextPart(content=more)):
-                                pass
-                            case PartDeltaEvent(delta=TextPartDelta(content_delta=more)):
-                                pass
-                            case _:
-                                continue
-                        words, length = (words + more)[-PROGRESS_CHARS:], length + len(more)
-                        link.progress(Progress(words=words))
-                        if length > limits.ANSWER_CHARS:
-                            break
-                finally:
-                    link.used(Usage(stream.usage.input_tokens or None, stream.usage.output_tokens or None))
-                response = stream.get()
-        except TimeoutError:
-            raise RunFailure(
-                f"The model said nothing for {seconds:g} seconds. Try again, or raise the runtime's silence_seconds."
-            ) from None
+            importlib.import_module("core.runtimes.model.answering")
+            prices.is_priced(self._config)  # loads the list of prices
+            return connect(self._config, self._key, self._headers)
         except Exception as error:
-            raise explain(error, self._config, self._key) from None
+            log_fault(f"The client for {self._host} could not be made", error)
+            raise
 
-        text = (response.text or "").strip()
-        if self._config.provider == "anthropic" and not response.finish_reason and length <= limits.ANSWER_CHARS:
-            raise RunFailure(f"{self._host} broke off before the answer was complete. Try again.")
-        if response.finish_reason == "content_filter":
-            raise RunFailure("The model's provider declined to answer this. Rephrase the request.")
-        if response.finish_reason == "length":
-            if not text:
-                raise RunFailure("The model ran out of tokens before it answered. Raise the runtime's max_tokens.")
-            text += OUT_OF_TOKENS
-        if not text:
-            raise RunFailure("The model's answer was empty. Try again, or rephrase the request.")
-        if max(length, len(text)) > limits.ANSWER_CHARS:
-            return text[: limits.ANSWER_CHARS - len(TOO_LONG)] + TOO_LONG
-        return text
+    def _explain(self, error: Exception) -> RunFailure:
+        return explain(error, self._config, self._key, tuple(self._headers.values()))
+
+    async def _take_turn(self) -> None:
+        await self._turns.take(GIVE_WAY_SECONDS if self._store_is_busy() else 0)
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False

@@ -1,0 +1,96 @@
+"""A loopback server that answers in the wire formats of Chat Completions, Responses, Messages and Gemini.
+
+If it is offered a tool and has no result yet, it calls that tool. Otherwise it says "It is safe."
+"""
+
+import json
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+WORDS = ("It is ", "safe.")
+TOKENS_IN, TOKENS_OUT = 1000, 100
+ARGUMENTS = {"order": "7"}
+RESULT = "Order 7 was shipped."
+
+
+def _chat(body, uses_tool):
+    call = {"index": 0, "id": "c1", "type": "function"}
+    calls = [call | {"function": {"name": "look_up", "arguments": json.dumps(ARGUMENTS)}}]
+    message = {"role": "assistant"} | ({"tool_calls": calls} if uses_tool else {"content": "".join(WORDS)})
+    usage = {"prompt_tokens": TOKENS_IN, "completion_tokens": TOKENS_OUT, "total_tokens": TOKENS_IN + TOKENS_OUT}
+    base = {"id": "1", "created": 1, "model": body["model"], "usage": usage}
+    choice = {"index": 0, "finish_reason": "tool_calls" if uses_tool else "stop"}
+    whole = base | {"object": "chat.completion", "choices": [choice | {"message": message}]}
+    return whole, [base | {"object": "chat.completion.chunk", "choices": [choice | {"delta": message}]}]
+
+
+def _responses(body, uses_tool):
+    item = {"id": "i1", "status": "completed"}
+    if uses_tool:
+        item |= {"type": "function_call", "call_id": "c1", "name": "look_up", "arguments": json.dumps(ARGUMENTS)}
+        middle = [{"type": "response.output_item.added", "item": item}]
+    else:
+        text = {"type": "output_text", "text": "".join(WORDS), "annotations": []}
+        item |= {"type": "message", "role": "assistant", "content": [text]}
+        delta = {"type": "response.output_text.delta", "item_id": "i1", "content_index": 0, "logprobs": []}
+        middle = [{"type": "response.output_item.added", "item": item | {"content": []}}]
+        middle += [delta | {"delta": word} for word in WORDS]
+    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT, "total_tokens": TOKENS_IN + TOKENS_OUT}
+    begun = {"id": "r1", "object": "response", "created_at": 1, "model": body["model"], "status": "in_progress"}
+    whole = begun | {"status": "completed", "output": [item], "usage": usage}
+    events = [
+        {"type": "response.created", "response": begun | {"output": []}},
+        *(each | {"output_index": 0} for each in [*middle, {"type": "response.output_item.done", "item": item}]),
+        {"type": "response.completed", "response": whole},
+    ]
+    return whole, [event | {"sequence_number": number} for number, event in enumerate(events)]
+
+
+def _messages(body, uses_tool):
+    use = {"type": "tool_use", "id": "c1", "name": "look_up", "input": ARGUMENTS}
+    whole = {"id": "m1", "type": "message", "role": "assistant", "model": body["model"]}
+    whole |= {"content": [use if uses_tool else {"type": "text", "text": "".join(WORDS)}]}
+    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
+    return whole | {"stop_reason": "tool_use" if uses_tool else "end_turn", "usage": usage}, []
+
+
+def _gemini(body, uses_tool):
+    def chunk(part, **more):
+        usage = {"promptTokenCount": TOKENS_IN, "candidatesTokenCount": TOKENS_OUT}
+        return {"candidates": [{"content": {"role": "model", "parts": [part]}} | more], "usageMetadata": usage}
+
+    if uses_tool:
+        whole = chunk({"functionCall": {"name": "look_up", "args": ARGUMENTS}}, finishReason="STOP")
+        return whole, [whole]
+    streamed = [chunk({"text": WORDS[0]}), chunk({"text": WORDS[1]}, finishReason="STOP")]
+    return chunk({"text": "".join(WORDS)}, finishReason="STOP"), streamed
+
+
+@asynccontextmanager
+async def model_services():
+    """Yields its `url`, the `requests` so far, and `refusals`: statuses to answer with first."""
+    service = SimpleNamespace(requests=[], refusals=[])
+
+    async def handle(request):
+        body = await request.json()
+        service.requests.append(SimpleNamespace(path=request.path_qs, headers=request.headers, body=body))
+        if service.refusals:
+            status = service.refusals.pop()
+            error = {"code": status, "message": f"No, {request.headers.get('X-Team')}"}
+            return web.json_response({"error": error}, status=status, headers={"Retry-After": "0"})
+        formats = {"completions": _chat, "responses": _responses, "messages": _messages}
+        write = formats.get(request.path.rpartition("/")[2], _gemini)
+        whole, events = write(body, bool(body.get("tools")) and RESULT not in json.dumps(body))
+        if not body.get("stream") and "streamGenerateContent" not in request.path:
+            return web.json_response(whole)
+        text = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+        return web.Response(text=text, content_type="text/event-stream")
+
+    app = web.Application()
+    app.add_routes([web.post("/{path:.*}", handle)])
+    async with TestServer(app) as server:
+        service.url = str(server.make_url("")).rstrip("/")
+        yield service
