@@ -1,0 +1,115 @@
+"""Tool servers that are processes: what they are given, and what happens when they misbehave."""
+
+import asyncio
+import os
+import sys
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from core.config.tools import ToolConfig
+from core.tools.errors import ServerFailure
+from core.tools.servers import Server, probe
+from tests.support.tool_use import ServerProcess
+
+pytestmark = pytest.mark.slow
+ENVIRON = {
+    "PATH": os.environ["PATH"],
+    "SHOP_PAT": "shop-0123456789",
+    "SLACK_BOT_TOKEN": "xoxb-0123456789",
+    "OTHER": "1",
+}
+
+
+@pytest.fixture
+def process(tmp_path):
+    return ServerProcess(tmp_path)
+
+
+@pytest.fixture
+async def server(process):
+    server = Server("shop", ToolConfig(**process.table, env=["SHOP_PAT"]), ENVIRON)
+    yield server
+    await server.close()
+    assert process.alive == []
+
+
+async def test_a_server_gets_only_its_variables_stays_warm_and_is_replaced_if_it_dies_meanwhile(server, process):
+    connection = await server.borrow()
+    variables = (await connection.call("environment", {})).text
+    assert "SHOP_PAT=[secret]" in variables and "SLACK" not in variables and "OTHER" not in variables
+    await server.give_back(connection)
+    assert await server.borrow() is connection
+    await server.give_back(connection)
+    os.kill(process.pids[0], 9)
+    replaced = await server.borrow()
+    assert (await replaced.call("look_up", {"order": "7"})).text == "Order 7 was shipped."
+    await server.give_back(replaced)
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "cause"),
+    [
+        ("crash", {}, r"exit code 3: .*out of memory, with \[secret\]"),
+        ("flood", {"text": "x"}, "a message of more than 16 MiB"),
+        ("flood", {"text": "x\n"}, "more than 5,000 lines"),
+    ],
+)
+async def test_a_server_that_crashes_or_floods_fails_the_call_with_the_cause(server, tool, arguments, cause, caplog):
+    connection = await server.borrow()
+    with pytest.raises(ServerFailure, match=cause):
+        await connection.call(tool, arguments)
+    assert not connection.is_open and ENVIRON["SHOP_PAT"] not in caplog.text
+
+
+async def test_stopping_a_call_ends_a_server_that_hangs_and_its_children(server, process):
+    connection = await server.borrow()
+    call = asyncio.create_task(connection.call("hang", {}))
+    while not process.notes:  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+    call.cancel()
+    await asyncio.wait([call])
+    await server.give_back(connection)
+    assert len(process.pids) == 2 and process.alive == []
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ({"command": ["no-such-server"]}, "no-such-server was not found"),
+        ({"command": ["sh", "-c", "echo bad flag >&2; exit 2"]}, "exit code 2: bad flag"),
+        ({"command": ["sh"], "env": ["UNSET"]}, "UNSET is not set"),
+        ({"url": "http://127.0.0.1:1/mcp", "token_env": "UNSET"}, "UNSET is not set"),
+    ],
+)
+async def test_a_server_that_does_not_start_says_why(table, cause):
+    with pytest.raises(ServerFailure, match=f'The tool "shop" does not start: .*{cause}'):
+        await probe("shop", ToolConfig(**table), ENVIRON)
+
+
+async def test_a_server_that_hangs_as_it_starts_is_ended(process):
+    hang = "import os, sys, time; print('pid', os.getpid(), file=open(sys.argv[1], 'a'), flush=True); time.sleep(600)"
+    config = ToolConfig(command=[sys.executable, "-c", hang, process.table["command"][-1]], timeout_seconds=2)
+    with pytest.raises(ServerFailure, match="did not answer in 2 seconds"):
+        await probe("shop", config, ENVIRON)
+    assert process.pids and process.alive == []
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"), [(200, "more than 16 MiB"), (502, "HTTP 502"), (302, "not an MCP server")]
+)
+async def test_an_address_that_floods_or_is_no_server_says_so_and_no_redirect_is_followed(status, cause):
+    paths = set()
+
+    async def answer(request):
+        paths.add(request.path)
+        body = b" " * 2**25 if status == 200 else b""
+        return web.Response(status=status, body=body, content_type="application/json", headers={"Location": "/other"})
+
+    app = web.Application()
+    app.add_routes([web.route("*", "/{path:.*}", answer)])
+    async with TestServer(app) as site:
+        with pytest.raises(ServerFailure, match=cause):
+            await probe("shop", ToolConfig(url=str(site.make_url("/mcp")), timeout_seconds=20), ENVIRON)
+    assert paths == {"/mcp"}
