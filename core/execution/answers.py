@@ -74,10 +74,10 @@ def _complete(tx: Tx, run: Run, sections: list[Section], files: list[File]) -> N
         fallbacks.cancel_as_answered(tx, run.agent_id, discussion_id)
     for discussion_id in silent:
         _note_silence(tx, run, discussion_id, gets_tick=discussion_id in told)
+    answers, is_split = dict(posted), len(run.discussions) > 1 and any(section.number for section in sections)
     if linked:
         _link(tx, run, posted[newest], linked, told)
-    is_split = len(run.discussions) > 1 and any(section.number for section in sections)
-    answers = posted if is_split else posted | dict.fromkeys(linked, posted[newest])
+        answers |= {} if is_split else dict.fromkeys(linked, posted[newest])
     handoffs.follow(tx, run, answers)
     unattended.note_end(tx, run, queue.triggers_of(tx, run))
 
