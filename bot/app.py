@@ -12,9 +12,9 @@ from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
 from bot import http
-from bot.inbound import downloads
 from bot.inbound.catch_up import CatchUp
 from bot.inbound.connection import Connection
+from bot.inbound.file_cache import FileCache
 from bot.inbound.groups import GroupReader
 from bot.inbound.lookups import Lookups
 from bot.listeners import (
@@ -75,7 +75,9 @@ class Beckon:
         app_token = settings.app_token
         self.store = Store(settings.database_url, config.workspace, clock)
         self.timers = Timers(self.store)
-        self.desk = StoreJobSource(self.store, partial(downloads.download, self.slack))
+        self.files = FileCache(self.slack)
+        self.desk = StoreJobSource(self.store, self.files.download)
+        self.files.serve(self.desk)
         self.election = Election(self.store)
         self.directory = Lookups(self.store, self.slack)
         self.deliverer = Deliverer(self.store, self.slack, self.election.is_won)
@@ -159,6 +161,7 @@ class Beckon:
     async def _start(self, stack: contextlib.AsyncExitStack) -> None:
         stack.callback(self.store.close)
         stack.push_async_callback(self.slack.close)
+        stack.push_async_callback(self.files.close)
         stack.push_async_callback(self.screens.close)
         if lock := database.claim(self.store.engine):
             stack.enter_context(lock)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bot import presenters
 from bot.inbound import messages
-from bot.outbound import run_posts
+from bot.outbound import answer_posts, run_posts
 from bot.presenters import automations, changes
 from bot.slack import UPLOAD, Identity, Json
 from bot.views import comments, notices
@@ -24,9 +24,8 @@ from core.domain.records import (
     Run,
 )
 from core.domain.states import CommentState, PreviewState
-from core.execution import answers
 from core.inbound.after_delivery import Receipt
-from core.store import Tx, queries
+from core.store import Tx
 
 POST = "chat.postMessage"
 # These are tried even in a closed channel, so that the refusal hands them back to whoever waits.
@@ -96,16 +95,8 @@ class _Composer:
         comment = self.tx.get(Comment, self.entry.about)
         if comment.state == CommentState.DELETED:
             return None
-        run, parts, number = self.tx.get(Run, comment.run_id), comments.parts(comment.text), self.entry.parts_sent
-        agent, is_last = self.tx.roster[run.agent_id], number == len(parts) - 1
-        took_long = self.tx.now - run.created_at > answers.PING_AFTER_SECONDS
-        speakers = self.tx.column(queries.SPEAKERS, discussion_id=comment.discussion_id) if "@" in parts[number] else []
-        view = comments.answer(
-            parts[number],
-            present=self.tx.members(speakers),
-            ping=run.requesters if is_last and took_long else (),
-            skipped=run.skipped if is_last else (),
-        )
+        agent = self.tx.roster[self.tx.get(Run, comment.run_id).agent_id]
+        view, is_last = answer_posts.next_post(self.tx, self.entry, comment)
         self.receipt = replace(self.receipt, is_last=is_last)
         return self._post(view, comments.persona(agent), agent=agent.handle)
 
