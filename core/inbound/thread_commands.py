@@ -5,6 +5,7 @@ from core.automations import follow_ups
 from core.domain.notices import Notice
 from core.domain.records import Comment, Discussion, Member, OutboxKind, Run, Trigger
 from core.domain.states import ACTIVE, UNRELEASED, Cause, CommentKind, TriggerState
+from core.inbound import channel_instructions
 from core.queueing import previews, runs
 from core.store import Tx, queries
 
@@ -18,6 +19,8 @@ def obey(tx: Tx, thread: Discussion | None, comment: Comment, author: Member) ->
         _stop(tx, thread, comment, author)
     elif comment.kind == CommentKind.WHY:
         _explain(tx, thread, comment, author)
+    elif comment.kind == CommentKind.REMEMBER:
+        channel_instructions.add(tx, comment, author)
     elif comment.kind == CommentKind.LATER:
         follow_ups.set_by_comment(tx, comment, author)
 
