@@ -8,7 +8,7 @@ from bot.views.blocks import actions, button, count, duration, handle, section, 
 from bot.views.notices import CAUSES
 from core.domain.records import AgentOrTeam
 from core.domain.refusals import OWNERS_CAN_FIX
-from core.domain.states import ACTIVE, Cause, RunState, Source, TriggerState
+from core.domain.states import ACTIVE, Cause, PreviewMode, RunState, Source, TriggerState
 from core.reports.trigger_rows import Outlook, TriggerRow
 
 SOURCES = {
@@ -31,8 +31,11 @@ OUTLOOKS = {
     Outlook.BEHIND_ANOTHER: "starts after {first}, which goes first on their shared branch",
     Outlook.PAUSES: f"will wait for Continue: {CAUSES[Cause.OTHERS_CHANGES]}",
 }
-# An ephemeral stays as it was sent. So a countdown does not say "now", and a run is told of in the past tense.
-COUNTING_DOWN = OUTLOOKS | {Outlook.STARTS: "starts when the countdown ends"}
+# An ephemeral stays as it was sent. So a posted comment's row does not say "now", and a run is in the past tense.
+IN_MODE = {
+    PreviewMode.COUNTDOWN: OUTLOOKS | {Outlook.STARTS: "starts when the countdown ends"},
+    PreviewMode.CONFIRM: OUTLOOKS | {Outlook.STARTS: "starts when you press Start"},
+}
 QUEUED = {
     Outlook.STARTS: "started",
     Outlook.JOINS: "joined its waiting run",
@@ -55,11 +58,11 @@ def row(
     *,
     is_open: bool = False,
     is_author: bool = True,
-    counts_down: bool = False,
+    mode: PreviewMode | None = None,
 ) -> Json:
-    """Returns the row's block. With `is_open`, its toggle can still be changed."""
+    """Returns the row's block. With `is_open`, its toggle can still be changed. A draft's row has no `mode`."""
     if is_open and line.trigger.state == TriggerState.HELD and not line.watches:
-        fate = _outlook(line, COUNTING_DOWN if counts_down else OUTLOOKS)
+        fate = _outlook(line, IN_MODE[mode] if mode else OUTLOOKS)
     else:
         fate = _fate(line, is_open, is_author)
     notes = [f"_{note}_" for note in _notes(line)] if is_author else []

@@ -3,6 +3,7 @@
 An ephemeral cannot be changed until it is clicked, so its wording has to stay true after the countdown.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,6 +22,7 @@ EXCERPT_CHARS = 80
 QUOTED_CHARS = 1500
 QUOTED_LINES = 20
 _REMARK = "remark:"
+_PERSON = re.compile(r"&lt;(@[UW]\w+)&gt;")
 CLOSED = {
     PreviewState.STARTED: "*Who runs* for {comment}",
     PreviewState.CANCELLED: "*Cancelled.* This preview starts nothing for {comment}.",
@@ -36,7 +38,7 @@ OUTDATED = {
     Outdated.NOT_BEHIND: "The comment does not wait behind that run any more",
 }
 RULES = {
-    Rule.NOTE: "It is a note or a command, so it wakes nobody and agents do not read it.",
+    Rule.NOTE: "It is a note or a command, so it starts nobody now, and agents do not read it as a comment.",
     Rule.NAMED: "It names agents, so only those are asked.",
     Rule.APP_MENTION: "It mentions Beckon, so it goes to the thread's agent or the assignee, if there is one.",
     Rule.FOR_PEOPLE: "It is addressed to people, so no agent is asked.",
@@ -74,7 +76,7 @@ def posted(
     copy: Copy | None = None,
 ) -> View:
     """Returns the preview of typed comments. `asks` is false if its author has turned previews off in this thread."""
-    subject = "assignment" if preview.is_assignment else f"{comments} comments" if comments > 1 else "comment"
+    subject = "assignment" if preview.is_assignment else f"{comments:,} comments" if comments > 1 else "comment"
     comment, record = link(url, f"your {subject}"), button_values.record("preview", preview.id, copy)
     if preview.state != PreviewState.OPEN:
         blocks = [section(_closed_heading(preview, rows, comment)), *_decided(rows, record, can_call_off=True)]
@@ -82,11 +84,10 @@ def posted(
             again = button("Ask again", "preview_asking", f"{record}:1")
             blocks.append(section("No more previews in this thread.", again))
         return View(_summary(rows), blocks)
-    counts_down = preview.mode == PreviewMode.COUNTDOWN
     blocks = [
         section(f"*Who runs* for {comment}?"),
         *_comment_list(listed, comments, names_agents=len({each.agents for each in listed}) > 1),
-        *toggles(rows, record, counts_down=counts_down, is_posted=True),
+        *toggles(rows, record, preview.mode),
         actions(*_buttons(preview, record)),
         context(_timing(preview, seconds)),
     ]
@@ -132,12 +133,13 @@ def explanation(
     return View(reason, [heading, *_decided(rows, _record_of(rows), is_author=is_author)])
 
 
-def toggles(rows: list[TriggerRow], record: str, *, counts_down: bool = False, is_posted: bool = False) -> list[Json]:
+def toggles(rows: list[TriggerRow], record: str, mode: PreviewMode | None = None) -> list[Json]:
+    """Returns the rows of an open preview. Without a mode, its comment is not posted yet."""
     blocks = []
     for row in rows:
         control = _toggle(row, record) or lines.stop_button(row, record)
-        blocks.append(lines.row(row, control, is_open=True, counts_down=counts_down))
-        blocks += lines.interrupt_offer(row, record) if is_posted else []
+        blocks.append(lines.row(row, control, is_open=True, mode=mode))
+        blocks += lines.interrupt_offer(row, record) if mode else []
     return blocks
 
 
@@ -185,7 +187,7 @@ def _comment_list(listed: Sequence[Listed], total: int, *, names_agents: bool) -
     """Lists the newest comments, with their agents if those differ."""
     items = [f"…after {count(total - len(listed), 'earlier comment')}"] if total > len(listed) else []
     for each in listed:
-        excerpt = clip(escape(" ".join(each.text.split())), EXCERPT_CHARS)
+        excerpt = clip(_PERSON.sub(r"<\1>", escape(" ".join(each.text.split()))), EXCERPT_CHARS)
         agents = f" → {', '.join(map(handle, each.agents))}" if names_agents else ""
         items.append(f"{link(each.url, '↗')} {excerpt}{agents}")
     return [context(item) for item in items] if listed else []
@@ -211,7 +213,7 @@ def _timing(preview: Preview, seconds: float) -> str:
         when = f"{duration(seconds)} after this was sent"
         if preview.starts_at:  # this copy was drawn while the countdown ran
             when = f"<!date^{preview.starts_at:.0f}^at {{time_secs}}|within {duration(seconds)} of this>"
-        return f"Unless you change or add something, the countdown ends {when}. Ticked agents start then."
+        return f"The countdown ends {when}, unless you change or add something."
     why = "Beckon saw it late. " if preview.is_late else "A tool sent it for you. " if preview.is_by_tool else ""
     return f"{why}Ticked agents start when you press *Start*."
 

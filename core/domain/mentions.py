@@ -24,7 +24,7 @@ _TYPED = regex.compile(
 _FIRST_WORD = regex.compile(rf"[\s,:*_~]*+({_WORD})(?!/\w|@)")
 _SPACED_PART = regex.compile(rf"[^{_UNSPACED}]+(?=[{_UNSPACED}])")
 _COMMAND = regex.compile(
-    rf"[\s\u200b\ufeff*_]*+(?:/(note)|!(note|stop|mute|why|later))_?(?![{CHARACTERS}/])", regex.IGNORECASE
+    rf"[\s\u200b\ufeff*_]*+(?:/(note)|!(note|stop|mute|why|later|remember))_?(?![{CHARACTERS}/])", regex.IGNORECASE
 )
 _WORD_CHARS = 100  # far more than a handle has, and folding a pile of accents takes quadratic time
 

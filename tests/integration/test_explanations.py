@@ -150,7 +150,7 @@ async def test_a_mistyped_handle_in_an_assigned_channel_is_suggested_and_stops_t
     await company.wait(60)
     assert company.calls() == []
     assert preview(channel) == {
-        "coder": "Assignee · starts now",
+        "coder": "Assignee · starts when you press Start",
         "reviewer": "Suggested · tick it if you meant this one",
     }
 

@@ -70,7 +70,7 @@ async def test_start_in_an_old_copy_does_not_run_an_agent_that_it_shows_as_untic
     await company.click(old, "preview_start")
     assert company.calls() == []
     assert "The ticks were changed" in text_of(old)
-    assert rows(old)["coder"] == "Mentioned · starts now"
+    assert rows(old)["coder"] == "Mentioned · starts when you press Start"
 
 
 async def test_start_pressed_before_an_untick_is_redrawn_starts_the_others(company, channel):
@@ -103,7 +103,7 @@ async def test_start_in_an_outdated_home_tab_starts_nothing_and_says_so(company,
 
 async def test_cancel_in_the_modal_after_the_countdown_says_that_it_came_too_late(company, channel, ada):
     thread = await channel.say("@reviewer look")
-    assert "the countdown ends <!date^" in await ada.shortcut("who_runs", thread.root)
+    assert "The countdown ends <!date^" in await ada.shortcut("who_runs", thread.root)
     await company.wait(15)
     await ada.press("preview_cancel")
     assert "The countdown had already ended" in ada.modal
@@ -134,7 +134,7 @@ async def test_start_for_a_comment_whose_assignee_has_changed_asks_again(company
     await company.wait(60)
     assert company.calls() == []
     assert "The assignee was changed" in channel.private()[-1]
-    assert preview(channel) == {"coder": "Assignee at the time · starts now"}
+    assert preview(channel) == {"coder": "Assignee at the time · starts when you press Start"}
 
 
 async def test_the_fallbacks_row_names_whoever_is_assignee_now(company, channel):

@@ -30,7 +30,7 @@ async def test_the_preview_says_who_goes_first_on_a_shared_branch(company, chann
         "reviewer": "Mentioned · starts after `@coder`, which goes first on their shared branch",
     }
     await channel.click("preview_toggle:coder")
-    assert preview(channel)["reviewer"] == "Mentioned · starts now"
+    assert preview(channel)["reviewer"] == "Mentioned · starts when you press Start"
 
 
 async def test_auto_previews_an_agent_that_has_to_wait_for_its_branch(company, channel, sharing):

@@ -74,7 +74,7 @@ async def test_a_countdown_never_says_that_an_agent_starts_now(company, channel)
     assert "starts now" not in channel.private()[0]
     await channel.click("preview_toggle:reviewer")
     await channel.click("preview_toggle:reviewer")
-    assert preview(channel) == {"reviewer": "Mentioned · starts now"}
+    assert preview(channel) == {"reviewer": "Mentioned · starts when you press Start"}
 
 
 async def test_a_second_person_in_an_agents_thread_is_offered_to_mute_it(company, channel):
