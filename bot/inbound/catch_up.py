@@ -15,7 +15,7 @@ from bot.inbound.lookups import Lookups
 from bot.slack import Refused, Slack, Unclear, backoff
 from core import outbox
 from core.domain.records import Issue
-from core.inbound import authors, channels, gaps
+from core.inbound import channels, gaps
 from core.inbound.channels import Channel
 from core.inbound.gaps import OVERLAP_SECONDS, THREADS_WITHIN_SECONDS, Gap
 from core.store import Store, StoreUnavailable, Topic
@@ -68,7 +68,7 @@ class CatchUp:
         self._latest = max([self._latest, *(gap.latest_comment_at for gap in found)])
         new = sum(not gap.read_until for gap in found)
         if new >= MANY_NEW_CHANNELS:  # one list costs fewer calls than asking for each author
-            await _went_well("Reading the list of people", self._read_people(only_known=False))
+            await _went_well("Reading the list of people", self._lookups.list_people(RANK, only_known=False))
         failed = set()
         for gap in _in_order(found, listed_at):
             if breaks != self._store.signals.counts[Topic.CATCH_UP]:
@@ -80,7 +80,7 @@ class CatchUp:
         if not failed:
             await self._store.run(gaps.note_all_read)
         if (after_a_break or quiet_too) and new < MANY_NEW_CHANNELS:
-            await _went_well("Reading the list of people", self._read_people(only_known=True))
+            await _went_well("Reading the list of people", self._lookups.list_people(RANK, only_known=True))
         return failed
 
     def _calls(self) -> int:
@@ -107,11 +107,6 @@ class CatchUp:
             if issue.channel not in are_open:
                 await self._store.run(channels.look_again, issue.channel)
         return list(are_open.values())
-
-    async def _read_people(self, *, only_known: bool) -> None:
-        async for page in self._slack.pages("users.list", "members", RANK):
-            people = [lookups.member(user, self._slack.identity) for user in page]
-            await self._store.run(authors.learn, *people, only_known=only_known)
 
     async def _read_channel(self, gap: Gap, listed_at: float, is_thorough: bool) -> None:
         reader = ChannelReader(self._store, self._slack, self._lookups, gap, listed_at, is_thorough=is_thorough)

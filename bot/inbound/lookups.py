@@ -61,6 +61,7 @@ class Lookups:
         self._store = store
         self._slack = slack
         self._under_way: dict[object, asyncio.Task[None]] = {}
+        self._listing: asyncio.Task[None] | None = None
         self._failures: Counter[object] = Counter()
 
     async def serve(self) -> None:
@@ -81,6 +82,8 @@ class Lookups:
                     self._begin((channel_id, ts), partial(self.read_thread, channel_id, ts), instead)
                 await signals.wait(Topic.LOOKUPS, seen, POLL_SECONDS)
         finally:
+            if self._listing:
+                self._listing.cancel()
             for task in self._under_way.values():
                 task.cancel()
             await asyncio.gather(*self._under_way.values(), return_exceptions=True)
@@ -92,6 +95,17 @@ class Lookups:
                 await self._store.run(authors.learn, found)
             else:
                 await self._store.run(authors.learn_nothing, id)
+
+    async def list_everyone(self, rank: int) -> None:
+        """Stores all the workspace's people. That can take minutes, so it goes on if its caller stops waiting."""
+        if not self._listing or self._listing.done():
+            self._listing = asyncio.create_task(self.list_people(rank, only_known=False))
+        await asyncio.shield(self._listing)
+
+    async def list_people(self, rank: int, *, only_known: bool) -> None:
+        async for page in self._slack.pages("users.list", "members", rank):
+            people = [member(user, self._slack.identity) for user in page]
+            await self._store.run(authors.learn, *people, only_known=only_known)
 
     async def ensure_channel(self, channel_id: str) -> None:
         """Makes sure that Beckon knows whether it is in the channel."""

@@ -45,7 +45,7 @@ def _delivered(tx: Tx, entry: OutboxEntry, receipt: Receipt, ts: str) -> None:
     match entry.kind:
         case OutboxKind.PREVIEW:
             previews.start_countdown(tx, tx.get(Preview, entry.about))
-        case OutboxKind.ANSWER:
+        case OutboxKind.ANSWER | OutboxKind.FOLLOW_UP:
             _answer_posted(tx, tx.get(Comment, entry.about), ts)
         case OutboxKind.DRAFT:
             drafts.route_posted(tx, tx.get(Draft, entry.about), ts)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from core import erasure, issues, outbox
-from core.automations import watches
+from core.automations import follow_ups, watches
 from core.domain import limits
 from core.domain.mentions import Mentions
 from core.domain.records import (
@@ -153,6 +153,8 @@ def _edit(tx: Tx, issue: Issue, discussion: Discussion, old: Comment, message: M
     )
     if old.is_readable and not new.is_readable:
         erasure.erase_comment(tx, old)
+    if CommentKind.LATER in (old.kind, new.kind) and new.text != old.text:
+        follow_ups.revise(tx, new)
     crossed_limit = (len(new.text) > limits.COMMENT_CHARS) != (len(old.text) > limits.COMMENT_CHARS)
     if crossed_limit or (new.kind, new.mentions) != (old.kind, old.mentions):
         dispatch.route_edit(tx, issue, discussion, new, adds_all=new.mentions.typed_all and not old.mentions.broadcast)

@@ -97,6 +97,12 @@ def note_all_read(tx: Tx) -> None:
         tx.change(workspace, is_caught_up=True)
 
 
+def copied_from(tx: Tx, channel_id: str) -> float:
+    """Returns the time from which Beckon has stored all of a channel."""
+    issue = tx.find(Issue, channel=channel_id)
+    return max(issue.since, tx.get(Workspace, 1).horizon) if issue else tx.now
+
+
 def stored_in(tx: Tx, channel_id: str, thread_ts: str) -> list[str] | None:
     """Returns the timestamps of a thread's comments, or None if Beckon has not stored the thread whole."""
     issue = tx.find(Issue, channel=channel_id)
