@@ -17,6 +17,7 @@ from bot.inbound.connection import Connection
 from bot.inbound.file_cache import FileCache
 from bot.inbound.groups import GroupReader
 from bot.inbound.lookups import Lookups
+from bot.inbound.slack_tool import SlackTool
 from bot.listeners import (
     Services,
     automations,
@@ -50,6 +51,8 @@ from core.runtimes.protocol import Runtime
 from core.runtimes.worker import Worker
 from core.store import Store, Topic, database
 from core.timers import Timers
+from core.tools.calls import UseBuiltIn
+from core.tools.handlers import finish_built_in
 from core.tools.toolbox import Tools
 
 FLUSH_SECONDS = 5
@@ -80,6 +83,8 @@ class Beckon:
         self.files.serve(self.desk)
         self.election = Election(self.store)
         self.directory = Lookups(self.store, self.slack)
+        slack_tool = SlackTool(self.store, self.slack, self.directory)
+        self.desk.after(UseBuiltIn, partial(finish_built_in, read_slack=slack_tool.use))
         self.deliverer = Deliverer(self.store, self.slack, self.election.is_won)
         self.catch_up = CatchUp(self.store, self.slack, self.directory)
         self.screens = ViewUpdater(self.slack, self.store)
