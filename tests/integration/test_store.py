@@ -33,13 +33,20 @@ def engine(database_url):
 
 
 def test_the_migrations_give_exactly_the_schema_of_the_tables(engine):
+    def is_ours(name, *_):
+        """The search index is not part of the tables' definition. The tests of searching cover it."""
+        return "comment_words" not in str(name)
+
     def beyond_alembic():
         """It compares neither the conditions of partial indexes nor which ids are counted."""
         queries = (INDEXES[engine.dialect.name], COUNTED[engine.dialect.name])
-        return {row for query in queries for row in connection.scalars(sa.text(query))}
+        return {row for query in queries for row in connection.scalars(sa.text(query)) if is_ours(row)}
 
     with engine.begin() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        assert (
+            compare_metadata(MigrationContext.configure(connection, opts={"include_name": is_ours}), tables.metadata)
+            == []
+        )
         migrated = beyond_alembic()
         tables.metadata.drop_all(connection)
         tables.metadata.create_all(connection)
