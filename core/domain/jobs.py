@@ -58,7 +58,8 @@ class PlanItem:
 class Progress:
     plan: tuple[PlanItem, ...] = ()
     step: str = ""
-    words: str = ""  # the end of what the agent has said so far
+    words: str = ""  # what the agent has said so far, or the end of it: see `live_text.grown`
+    earlier_steps: tuple[str, ...] = ()  # the last few, oldest first
 
 
 @dataclass(frozen=True)

@@ -396,6 +396,7 @@ class Run:
     has_line: bool = False  # it should have a status line
     line_ts: str | None = None  # release 0.1 kept these two here; `ThreadRequest` has them
     line_pinged: bool = False
+    line_drawn_at: float = 0  # when its progress was last sent to its status line
     has_shown_words: bool = False  # its status line has shown some of its answer, which holds a fallback back
     turn: int = 0  # runs that wait for a place on a runtime start in this order
     due_at: float | None = None

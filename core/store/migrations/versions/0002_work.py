@@ -254,6 +254,7 @@ def _add_columns() -> None:
     _column("runs", "read_deleted", sa.Boolean, sa.false())
     _column("runs", "branch_id", NUMBER, "0")
     _column("runs", "has_effects", sa.Boolean, sa.false())
+    _column("runs", "line_drawn_at", sa.Double, "0")
     _column("runs", "has_shown_words", sa.Boolean, sa.false())
     _column("runs", "turn", NUMBER, "0")
     _column("conversations", "runtime_state", sa.Text, "")
