@@ -32,9 +32,11 @@ def read(result: Result) -> list[Section]:
     """Parses the answer. That is slow for a long one, so it is done before the transaction."""
     if not result.answer or len(result.answer.text) > limits.ANSWER_CHARS:
         return []
+    parts = control_text.parts(result.answer.text)
+    for part in parts:
+        markdown.parts(part.text)  # the result is cached for the transactions that post it
     return [
-        Section(part.number, part.text, mentions.read(markdown.prose(part.text)).names, part.heading)
-        for part in control_text.parts(result.answer.text)
+        Section(part.number, part.text, mentions.read(markdown.prose(part.text)).names, part.heading) for part in parts
     ]
 
 
@@ -49,7 +51,7 @@ def finish(tx: Tx, run: Run, result: Result, sections: list[Section]) -> None:
         return runs.cut_off(tx, run)
     if len(result.answer.text) > limits.ANSWER_CHARS:
         return runs.fail(tx, run, Cause.TOO_MUCH_OUTPUT)
-    files, skipped = attachments.within_limits((file, file.name, len(file.content)) for file in result.answer.files)
+    files, skipped = attachments.to_hand_back((file, file.name, len(file.content)) for file in result.answer.files)
     if skipped or result.answer.skipped:
         run = tx.change(run, skipped=run.skipped + result.answer.skipped + skipped)
     return _complete(tx, run, sections, files) if sections or files else runs.fail(tx, run, Cause.NO_OUTPUT)

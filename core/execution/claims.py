@@ -8,9 +8,9 @@ import time
 
 from core import erasure, outbox
 from core.domain.jobs import Progress
-from core.domain.records import Comment, Run, RuntimeRecord, Upload, WorkerLease
+from core.domain.records import Run, RuntimeRecord, Upload, WorkerLease
 from core.domain.states import RunState
-from core.execution import answers, prompt_store, starting, worker_facts
+from core.execution import answers, prompt_store, run_files, starting, worker_facts
 from core.queueing import approvals, queue, runs, thread_requests
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
 from core.store import Topic, Tx, queries
@@ -56,10 +56,7 @@ def finish(tx: Tx, worker: str, runtime: str, result: Result, sections: list[ans
 def upload(tx: Tx, worker: str, runtime: str, run_id: int, attachment_id: str) -> Upload:
     run = _own_run(tx, worker, runtime, run_id)
     if run.state == RunState.RUNNING:
-        for trigger in queue.triggers_of(tx, run):
-            for each in tx.get(Comment, trigger.comment_id).uploads:
-                if each.attachment.id == attachment_id:
-                    return each
+        return run_files.find(tx, run, attachment_id)
     raise JobSourceRefusal("This file is not part of a run in progress")
 
 

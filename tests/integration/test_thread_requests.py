@@ -177,6 +177,7 @@ async def test_a_request_that_drops_out_at_the_start_loses_its_line_and_is_told_
 @pytest.mark.parametrize("which", [0, 1])
 async def test_nothing_is_posted_for_a_thread_whose_request_was_deleted(company, channel, threads, laptop, which):
     await laptop.check_in()
+    await threads[which].say("@Root this keeps the thread alive", by=company.guest)
     await channel.delete(threads[which].root, by=(company.ada, company.bob)[which])
     await laptop.answer("=== discussion 1 ===\nPart 0\n=== discussion 2 ===\nPart 1")
     assert threads[1 - which].answers() == [("Sleepy", f"Part {1 - which}")]

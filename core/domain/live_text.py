@@ -1,0 +1,47 @@
+"""Keeps and reads an answer that is still being written. These functions are pure."""
+
+import re
+
+from core.domain import control_text, markdown
+
+KEPT_CHARS = 3000
+CUT = "…\n\n"
+_TAG_CHARS = 30
+# The end of the text may be the start of control text. It is held back until the next characters tell.
+_UNDECIDED = re.compile(
+    r"(?:^[^\w\n]{0,20}+(?:n(?:o(?:\\?_[reply]{0,4})?)?|(?:d[iscuon]{0,9}[ #]{0,2})?)|</?[a-z]{0,10})\Z",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def grown(words: str, more: str) -> str:
+    """Adds to the answer so far. A long one loses its start, and the rest still reads as it did in the whole."""
+    words += more
+    if len(words) <= 2 * KEPT_CHARS:
+        return words
+    said = control_text.without_reasoning(words + "\0")  # the last character is lost if reasoning is still open
+    open_reasoning = "" if said.endswith("\0") else f"\n<think>{words[-_TAG_CHARS:]}"
+    return _end_of(said.removesuffix("\0")) + open_reasoning
+
+
+def shown(words: str, number: int = 0) -> str:
+    """Returns the Markdown that people may see. With the `number` of a discussion, other discussions' parts go."""
+    parts = control_text.parts(_UNDECIDED.sub("", words))
+    wanted = (part for part in parts if not number or part.number in (0, number))
+    text = "\n\n".join(filter(None, (each for part in wanted for each in ("" if number else part.heading, part.text))))
+    *earlier, last = markdown.split(text, markdown.PART_CHARS - len(CUT)) or [""]
+    return CUT + last if earlier else last
+
+
+def _end_of(text: str) -> str:
+    """Cuts between blocks if it can, and takes along the divider and the code fence that the cut falls under."""
+    if (start := len(text) - KEPT_CHARS) <= 0:
+        return text
+    gaps = (text.find(gap, start, start + KEPT_CHARS // 2) for gap in ("\n\n", "\n", " "))
+    cut = next((found for found in gaps if found >= 0), start)
+    head = text[:cut]
+    number = next((part.number for part in reversed(control_text.parts(head))), 0)
+    divider = control_text.DIVIDER.replace("N", str(number)) + "\n" if number else ""
+    closed = markdown.close_fence(head)
+    fence = closed.rpartition("\n")[2] + "\n" if closed != head else ""
+    return divider + CUT + fence + text[cut:].lstrip("\n")
