@@ -14,7 +14,7 @@ VERDICTS = {
     ApprovalState.ALLOWED_FOR_THREAD: ":white_check_mark: Allowed by {name} for this thread, for a day",
     ApprovalState.DENIED: ":x: Denied by {name}",
     ApprovalState.TIMED_OUT: ":x: Denied: nobody answered within 30 minutes",
-    ApprovalState.VOID: "Not used: the run ended first",
+    ApprovalState.VOID: "Not used: a deletion withdrew it, or the run ended first",
 }
 
 

@@ -1,19 +1,31 @@
-"""`make bench`, or `python -m tests.bench PART…` for some of it. Beckon runs beside a floor, in the same run."""
+"""`make bench` runs every part, and `python -m tests.bench PART…` some. Beckon runs beside a floor, in the same run.
 
+`--small` only checks that the parts work: its figures mean nothing. `--before PROGRAM` names the `beckon` of an
+earlier release, for the part `start`.
+"""
+
+import argparse
 import asyncio
 import statistics
-import sys
 from contextlib import AsyncExitStack
+from functools import partial
 
-from tests.bench import history, measures
+from tests.bench import growth as sizes
+from tests.bench import history, measures, tool_calls
+from tests.bench import live as seen
 from tests.bench.stage import FLOOR, Stage
 from tests.support import postgres
 
 STEPS = ("event to preview", "Start to model request", "last token to post")
 
 
+def size(full, small):
+    return small if options.small else full
+
+
 async def sqlite():
-    full_prompt, large = Stage(prepare=history.add_thread), Stage(agents=500, prepare=history.prepare)
+    large = Stage(agents=size(500, 5), prepare=partial(history.prepare, shrink=size(1, 100)))
+    full_prompt = Stage(prepare=history.add_thread)
     await _beside_the_floor({"SQLite": Stage(), "SQLite, full prompt": full_prompt, "SQLite, large": large})
 
 
@@ -25,16 +37,23 @@ async def postgresql():
         return await _beside_the_floor(stages)
 
 
-async def load():
+async def streams():
     async with Stage(preview="off", agents=10) as stage:
-        acks, megabytes = await measures.streaming(stage)
-        print(f"200 runs streaming: 99% of acks within {acks:.0f} ms; {megabytes:.0f} MB")
-        print("MB after each 2,000 of 10,000 runs:", *(f"{each:.0f}" for each in await measures.endurance(stage)))
+        acks, megabytes, lags = await measures.streaming(stage, runs=size(200, 10), events=size(600, 20))
+        print(f"{len(lags)} runs streaming: 99% of acks within {acks:.0f} ms; {megabytes:.0f} MB")
+        print(f"  last token to post: {statistics.median(lags):.2f} s, at most {max(lags):.2f} s")
+
+
+async def load():
+    await streams()
+    async with Stage(preview="off", agents=10) as stage:
+        memory = await measures.endurance(stage, runs := size(10_000, 250))
+        print(f"MB after each fifth of {runs:,} runs:", *(f"{each:.0f}" for each in memory))
 
 
 async def limits():
     async with Stage(seconds=15, agents=40) as stage:
-        waits = await measures.under_limits(stage)
+        waits = await measures.under_limits(stage, minutes=size(3, 1))
         print(f"limits on: {len(waits)} answers waited {statistics.median(waits):.2f} s, at most {max(waits):.2f} s")
         print("  calls:", dict(stage.calls))
 
@@ -45,29 +64,99 @@ async def rest():
         stage.calls.clear()
         await measures.one_run(stage)
         print("calls for a short run:", {method: count for method, count in stage.calls.items() if method})
-        print(f"idle: {await measures.idle(stage):.2f}% of a core; {stage.megabytes():.0f} MB")
+        print(f"idle: {await measures.idle(stage, size(60, 2)):.2f}% of a core; {stage.megabytes():.0f} MB")
     print(f"beckon --help: {measures.help_seconds():.2f} s")
+
+
+async def tools():
+    async with Stage(preview="off", toml=tool_calls.SERVER + tool_calls.agent_with("shop")) as stage:
+        for name, tool in {"a read": "look_up", "a write that needs no approval": "refund"}.items():
+            whole, result = await tool_calls.through_beckon(stage, tool, {"order": "7"}, size(10, 1))
+            assert result.startswith("Order 7"), result
+            bare = await tool_calls.at_the_server(tool, {"order": "7"}, size(100, 10))
+            print(f"{name}: {whole:.1f} ms from the model's call to its next request, {bare:.1f} ms of it the", end="")
+            print(f" server's; {whole - bare:.1f} ms are Beckon's and its libraries'", flush=True)
+
+
+async def start():
+    """An agent with no tools starts beside one that has them."""
+    stages = {"no tools": Stage(), "others have tools": Stage(toml=tool_calls.SERVER + tool_calls.agent_with("shop"))}
+    stages |= {"the earlier release": Stage([options.before, "run"])} if options.before else {}
+    async with AsyncExitStack() as stack:
+        floor, *others = [await stack.enter_async_context(stage) for stage in (Stage(FLOOR), *stages.values())]
+        [floor_ms], *latencies = await measures.latencies(floor, others, size(100, 2))
+        for name, (_, ms, _) in zip(stages, latencies, strict=True):
+            print(f"{name}: Start to model request {ms:.1f} ms ({ms / floor_ms:.1f} times the floor)")
+
+
+async def search():
+    prepare = partial(history.prepare, shrink=size(1, 100))
+    async with Stage(preview="off", prepare=prepare, toml=tool_calls.agent_with("slack")) as stage:
+        for name, query in {"words in every comment": "stock lock", "a word in none": "zebra"}.items():
+            ms, result = await tool_calls.through_beckon(stage, "slack_search", {"query": query}, size(3, 1))
+            assert ("The checkout fails" in result) == (query != "zebra"), result
+            print(f"search of {history.COMMENTS // size(1, 100):,} comments, {name}: {ms:.0f} ms", flush=True)
+
+
+async def schedules():
+    async with Stage(prepare=partial(history.add_schedules, count=10_000)) as stage:
+        print(f"idle with 10,000 schedules: {await measures.idle(stage, size(60, 2)):.2f}% of a core")
+
+
+async def live():
+    async with Stage(FLOOR) as floor, Stage(preview="auto") as stage:
+        stage.sandbox.faults.tier_limits = True
+        floors, starts = [], []
+        for number in range(size(30, 2)):
+            floors += await measures.one_run(floor, is_floor=True)
+            ms, calls = await seen.quick_run(stage, number)
+            starts.append(ms)
+        ms, floor_ms = statistics.median(starts), statistics.median(floors)
+        print(f"auto: mention to model request {ms:.1f} ms ({ms / floor_ms:.1f} times the floor)")
+        print("  calls for a quick run:", calls)
+        print(
+            "first token to first words: {:.2f} s, at most {:.2f} s".format(*await seen.first_words(stage, size(12, 2)))
+        )
+        waits = await seen.many_streams(stage, size(60, 2))
+        print(f"{len(waits)} runs streaming, limits on: posted in {statistics.median(waits):.2f} s", end="")
+        print(f", at most {max(waits):.2f} s; {stage.calls[429]} calls refused with 429")
+
+
+async def growth():
+    for job, usual in sizes.USUAL.items():
+        usual = size(usual, usual // 10)
+        (seconds, megabytes), (more_seconds, more_megabytes) = [await sizes.cost(job, n) for n in (usual, 10 * usual)]
+        print(f"{job.__name__} of {usual:,} and {10 * usual:,}: {seconds:.2f} and {more_seconds:.2f} s of CPU", end="")
+        print(
+            f" ({more_seconds / max(seconds, 0.01):.1f} times); {megabytes:.0f} and {more_megabytes:.0f} MB", flush=True
+        )
 
 
 async def _beside_the_floor(stages):
     async with AsyncExitStack() as stack:
         floor, *others = [await stack.enter_async_context(stage) for stage in (Stage(FLOOR), *stages.values())]
-        [floor_ms], *latencies = await measures.latencies(floor, others)
+        [floor_ms], *latencies = await measures.latencies(floor, others, size(100, 2))
         print(f"floor: event to preview {floor_ms:.1f} ms; {floor.megabytes():.0f} MB")
         for name, steps in zip(stages, latencies, strict=True):
             for step, ms in zip(STEPS, steps, strict=True):
                 print(f"{name}: {step} {ms:.1f} ms ({ms / floor_ms:.1f} times the floor)", flush=True)
         for name, stage in stages.items():
-            (lowest, _), (acked, previewed) = await measures.throughputs(floor, stage)
+            (lowest, _), (acked, previewed) = await measures.throughputs(floor, stage, people=size(50, 1))
             print(f"{name}: {acked:.0f} events/s ({acked / lowest:.2f} of the floor's {lowest:.0f})", end="")
             print(f"; {previewed:.0f} a second with the previews delivered", flush=True)
             await stage.__aexit__()  # or its reminders would disturb the next
 
 
-PARTS = {part.__name__: part for part in (sqlite, postgresql, load, limits, rest)}
+ALL = (sqlite, postgresql, load, limits, rest, tools, start, search, schedules, live, growth)
+PARTS = {part.__name__: part for part in (*ALL, streams)}  # `streams` is the first half of `load`
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - PARTS.keys():
-        sys.exit(f"There is no part {min(unknown)}. Choose from: {', '.join(PARTS)}")
-    for name in sys.argv[1:] or PARTS:
-        asyncio.run(PARTS[name]())
+    parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--small", action="store_true")
+    parser.add_argument("--before", metavar="PROGRAM")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - PARTS.keys():
+        parser.error(f"There is no part {min(unknown)}. Choose from: {', '.join(PARTS)}")
+    for part in [PARTS[name] for name in options.parts] or ALL:
+        asyncio.run(part())

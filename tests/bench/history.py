@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from core.admin import roster_sync
 from core.config import config_file
 from core.domain import limits
-from core.domain.records import Comment, Discussion, Issue, Preview, Run, Trigger
-from core.domain.states import CommentState, PreviewMode, PreviewState, RunState, Source, TriggerState
+from core.domain.records import Automation, Comment, Discussion, Issue, Preview, Run, Target, Trigger
+from core.domain.states import AutomationKind, CommentState, PreviewMode, PreviewState, RunState, Source, TriggerState
 from core.store import Store, database
 from core.store.tables import TABLES
 
@@ -26,31 +26,58 @@ def add_thread(stage, replies=limits.HISTORY_COMMENTS):
         workspace.post(channel, {"user": stage.people[number % 10].id, "text": TEXT}, stage.long_thread)
 
 
-def prepare(stage):
-    add_thread(stage, REPLIES)
+def prepare(stage, shrink=1):
+    add_thread(stage, REPLIES // shrink)
+    _with_store(stage, _fill, COMMENTS // shrink, DISCUSSIONS // shrink)
+
+
+def add_schedules(stage, count):
+    """None is due within the day."""
+
+    def fill(tx, stage):
+        _add_issues(tx, stage)
+        schedule = Automation(
+            issue_id=0,
+            kind=AutomationKind.SCHEDULE,
+            owner=stage.people[0].id,
+            targets=(Target(1),),
+            created_at=tx.now,
+            text="@reviewer sum up",
+            every_seconds=7 * 86_400,
+        )
+        _copies(tx, schedule, count, issue_id=f"n % {len(stage.channels)} + 1", due_at=f"{tx.now + 86_400} + n")
+
+    _with_store(stage, fill)
+
+
+def _with_store(stage, fill, *arguments):
     config = config_file.read(stage.folder / "beckon.toml")
     store = Store(f"sqlite:///{stage.folder}/beckon.db", config.workspace)
     database.migrate(store.engine)
     store.call(roster_sync.load, config)
-    store.call(_fill, stage)
+    store.call(fill, stage, *arguments)
     store.close()
 
 
-def _fill(tx, stage):
+def _add_issues(tx, stage):
     for channel in stage.channels:
         tx.add(Issue(channel=channel, since=tx.now))
+
+
+def _fill(tx, stage, comments, discussions):
+    _add_issues(tx, stage)
     start, issues, agents = int(time.time()) - 60 * 86_400, len(stage.channels), len(stage.agents)
-    thread = f"(n % {DISCUSSIONS})"
+    thread = f"(n % {discussions})"
     place = {"issue_id": f"{thread} % {issues} + 1", "discussion_id": f"{thread} + 1"}
     ts, position = f"({start} + n) || '.000000'", f"({start} + n) * 1000000"
     ids, member = {"issue_id": 0, "discussion_id": 0}, stage.people[0].id
-    _copies(tx, Discussion(issue_id=0, ts="", is_known=True), DISCUSSIONS, issue_id=place["issue_id"], ts=ts)
+    _copies(tx, Discussion(issue_id=0, ts="", is_known=True), discussions, issue_id=place["issue_id"], ts=ts)
     comment = Comment(**ids, ts="", position=0, state=CommentState.ROUTED, member_id=member, text=TEXT)
-    _copies(tx, comment, COMMENTS, **place, ts=ts, position=position)
+    _copies(tx, comment, comments, **place, ts=ts, position=position)
     preview = Preview(
         **ids, in_thread=False, member_id=member, state=PreviewState.STARTED, mode=PreviewMode.CONFIRM, created_at=start
     )
-    _copies(tx, preview, DISCUSSIONS, **place)
+    _copies(tx, preview, discussions, **place)
     trigger = Trigger(
         **ids,
         comment_id=0,
@@ -61,7 +88,7 @@ def _fill(tx, stage):
         state=TriggerState.RELEASED,
     )
     own = {"comment_id": "n + 1", "run_id": "n + 1", "preview_id": "n + 1", "agent_id": f"n % {agents} + 1"}
-    _copies(tx, trigger, DISCUSSIONS, **place, **own, position=position)
+    _copies(tx, trigger, discussions, **place, **own, position=position)
     run = Run(
         issue_id=0,
         agent_id=0,
@@ -72,7 +99,7 @@ def _fill(tx, stage):
         state=RunState.COMPLETE,
         created_at=start,
     )
-    _copies(tx, run, DISCUSSIONS, issue_id=place["issue_id"], agent_id=own["agent_id"])
+    _copies(tx, run, discussions, issue_id=place["issue_id"], agent_id=own["agent_id"])
 
 
 def _copies(tx, record, count, **sql):

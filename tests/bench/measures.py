@@ -1,4 +1,4 @@
-"""Each measure drives a stage as people would, and times what arrives at the sandbox and the model."""
+"""Each measure drives a stage as people would, and times what arrives at the fake Slack and the model."""
 
 import asyncio
 import itertools
@@ -46,17 +46,17 @@ async def latencies(floor, stages, samples=100):
     return [[statistics.median(step) for step in zip(*runs, strict=True)] for runs in zip(*rounds[10:], strict=True)]
 
 
-async def throughputs(*stages):
-    """Events acked a second, and previews delivered a second: medians of three rounds of 1,500 mentions."""
+async def throughputs(*stages, people=50):
+    """Events acked a second, and previews delivered a second: medians of three rounds of 30 mentions a person."""
     for stage in stages:
         await _flood(stage, [(person, stage.channels[0]) for person in stage.people], "Good morning.")
         await stage.rest()
-    rounds = [[await _mentions(stage, agent) for stage in stages] for agent in AGENTS]
+    rounds = [[await _mentions(stage, agent, people) for stage in stages] for agent in AGENTS]
     return [[statistics.median(rate) for rate in zip(*rates, strict=True)] for rates in zip(*rounds, strict=True)]
 
 
-async def _mentions(stage, agent):
-    authors = list(itertools.product(stage.people[:50], stage.channels))
+async def _mentions(stage, agent, people):
+    authors = list(itertools.product(stage.people[:people], stage.channels))
     previews, began = stage.calls["chat.postEphemeral"] + len(authors), time.perf_counter()
     await _flood(stage, authors, f"@{agent} is this safe?")
     acked = time.perf_counter()
@@ -75,7 +75,10 @@ async def _flood(stage, authors, text):
 
 
 async def streaming(stage, runs=200, tokens_a_second=10, events=600):
-    """The 99th percentile of acks in milliseconds, and the memory, while that many runs stream."""
+    """The 99th percentile of acks in milliseconds and the memory, while that many runs stream.
+
+    Then they end over two seconds, and the third figure is how many seconds each answer took to be posted.
+    """
     for channel, agent in itertools.islice(itertools.product(stage.channels, stage.agents), runs):
         await stage.people[0].say(channel, f"@{agent} write it all down")
     calls = [await stage.model.next_call() for _ in range(runs)]
@@ -91,11 +94,22 @@ async def streaming(stage, runs=200, tokens_a_second=10, events=600):
         await stage.people[number % 100].say(stage.channels[number % 30], "How is it going?")
         await asyncio.sleep(0.05)
     figures = 1000 * statistics.quantiles(stage.ack_seconds, n=100)[-1], stage.megabytes()
-    for task, call in zip(streams, calls, strict=True):
-        task.cancel()
-        await call.finish()
+
+    async def end(number):
+        await asyncio.sleep(2 * number / runs)
+        streams[number].cancel()
+        return await time_to_post(stage, calls[number], number)
+
+    lags = await asyncio.gather(*map(end, range(runs)))
     await stage.rest()
-    return figures
+    return *figures, lags
+
+
+async def time_to_post(stage, call, number):
+    """Ends the model's answer, and returns the seconds until it is in the thread."""
+    posted, began = stage.answered(f"end{number}x"), time.perf_counter()
+    await call.finish(f"end{number}x")
+    return await asyncio.wait_for(posted, 300) - began
 
 
 async def endurance(stage, runs=10_000):
@@ -129,7 +143,7 @@ async def under_limits(stage, minutes=3):
         await asyncio.sleep(delay)
         agent = stage.agents[(number + number // 40) % 40]  # another each minute, or two close questions would merge
         root = await person.say(channel, f"@{agent} question-{number}?")
-        call = await stage.model.next_call(lambda call: f"question-{number}?\n</comment>" in call.prompt[-200:], 120)
+        call = await stage.model.next_call(lambda call: _last_question(call) == number, 120)
         await asyncio.sleep(thinking)
         began = time.perf_counter()
         await call.finish(ANSWER)
@@ -146,6 +160,10 @@ async def under_limits(stage, minutes=3):
         )
     )
     return waits
+
+
+def _last_question(call):
+    return int(call.prompt.rpartition("question-")[2].partition("?")[0])
 
 
 def help_seconds():

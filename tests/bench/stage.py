@@ -1,4 +1,4 @@
-"""One measured program in a process of its own, with a sandbox and a scripted model in this one."""
+"""A stage runs one measured program in a process of its own, with a fake Slack and a scripted model in this one."""
 
 import asyncio
 import os
@@ -33,10 +33,19 @@ max_runs = 200
 
 
 class Stage:
-    """`prepare` is called with the stage before the program starts."""
+    """`toml` is added to beckon.toml, and `prepare` is called with the stage before the program starts."""
 
     def __init__(
-        self, command=BECKON, *, preview="countdown", seconds=3600, agents=3, database=None, replicas=1, prepare=None
+        self,
+        command=BECKON,
+        *,
+        preview="countdown",
+        seconds=3600,
+        agents=3,
+        database=None,
+        replicas=1,
+        prepare=None,
+        toml="",
     ):
         self.sandbox = FakeSlack(log_calls=False)
         self.model = ScriptedModel()
@@ -44,7 +53,8 @@ class Stage:
         self.ack_seconds = []
         self.agents = [*AGENTS, *(f"agent{number}" for number in range(agents - len(AGENTS)))]
         self._command, self._preview, self._database = command, {"preview": preview, "seconds": seconds}, database
-        self._replicas, self._prepare = replicas, prepare
+        self._replicas, self._prepare, self._toml = replicas, prepare, toml
+        self._expected = {}
         self._waiting = defaultdict(list)
         workspace = self.sandbox.workspace
         self.people = [self.sandbox.person(workspace.add_user(f"U{n:03}", f"Person {n}").id) for n in range(100)]
@@ -59,7 +69,7 @@ class Stage:
             await stack.enter_async_context(self.model)
             agents = [f'[agents.{handle}]\nruntime = "local"\naccess = "workspace"\n' for handle in self.agents]
             config = CONFIG.format(**self._preview, url=self.model.base_url)
-            (self.folder / "beckon.toml").write_text("\n".join([config, *agents]))
+            (self.folder / "beckon.toml").write_text("\n".join([config, *agents, self._toml]))
             if self._prepare:
                 self._prepare(self)
             self.processes = [await self._start(stack) for _ in range(self._replicas)]
@@ -77,6 +87,15 @@ class Stage:
         self._waiting[method].append(future)
         return future
 
+    def shown(self, *words):
+        """A future of the time at which a post or an edit that holds all these words arrives."""
+        self._expected[words] = asyncio.get_running_loop().create_future()
+        return self._expected[words]
+
+    def answered(self, word):
+        """The same for an agent's own post, which has a name of its own, unlike a status line."""
+        return self.shown(word, "username")
+
     async def rest(self):
         """Until the program has all but stopped using the CPU."""
         while True:
@@ -86,10 +105,17 @@ class Stage:
                 return
 
     def cpu_seconds(self):
-        return sum(sum(process.cpu_times()[:2]) for process in self.processes)
+        return sum(sum(process.cpu_times()[:4]) for process in self.processes)
 
     def megabytes(self):
         return max(process.memory_info().rss for process in self.processes) / 10**6
+
+    def peak_megabytes(self):
+        """On Linux, the most that it has held since this was last called."""
+        folder = Path(f"/proc/{self.processes[0].pid}")
+        kilobytes = int((folder / "status").read_text().partition("VmHWM:")[2].split()[0])
+        (folder / "clear_refs").write_text("5")
+        return kilobytes * 1024 / 10**6
 
     async def _start(self, stack):
         environ = {
@@ -114,6 +140,10 @@ class Stage:
         self.calls[method if response.status == 200 else response.status] += 1
         for future in self._waiting.pop(method, ()):
             future.set_result(now)
+        if self._expected and method in ("chat.postMessage", "chat.update") and response.status == 200:
+            body = await request.text()
+            for words in [words for words in self._expected if all(word in body for word in words)]:
+                self._expected.pop(words).set_result(now)
         return response
 
     async def _time_ack(self, envelope):

@@ -89,10 +89,14 @@ class Call:
     async def say(self, text):
         await self._begin()
         for word in re.findall(r"\S+\s*|\s+", text):
-            if self._anthropic:
-                await self._event("content_block_delta", index=0, delta={"type": "text_delta", "text": word})
-            else:
-                await self._chunk({"content": word})
+            await self.say_at_once(word)
+
+    async def say_at_once(self, text):
+        await self._begin()
+        if self._anthropic:
+            await self._event("content_block_delta", index=0, delta={"type": "text_delta", "text": text})
+        else:
+            await self._chunk({"content": text})
 
     async def finish(self, text="", *, out_of_tokens=False):
         await self.say(text)
