@@ -10,6 +10,7 @@ from bot.fake_slack.chat import Chat
 from bot.fake_slack.conversations import Conversations
 from bot.fake_slack.files import Uploads
 from bot.fake_slack.interactions import Interactions
+from bot.fake_slack.live import Live
 from bot.fake_slack.methods import ALWAYS_ALLOWED, METHODS
 from bot.fake_slack.records import APP_ID, BOT_ID, BOT_USER_ID, TEAM_ID, Json, Refused, without
 from bot.fake_slack.usergroups import Usergroups
@@ -41,13 +42,18 @@ class WebApi:
         chat, uploads, groups = Chat(workspace, scopes), Uploads(workspace), Usergroups(workspace)
         conversations = Conversations(workspace, scopes, self._faults)
         views = Views(workspace, interactions.spend_trigger)
+        live = Live(workspace, chat.author)
         self._handlers: dict[str, Callable[[Json], Json]] = {
             "apps.connections.open": self._open_connection,
+            "assistant.threads.setStatus": live.set_status,
             "auth.test": self._identify,
             "blocks.validate": validation.validate,
+            "chat.appendStream": live.append_stream,
             "chat.delete": chat.delete,
             "chat.postEphemeral": chat.post_ephemeral,
             "chat.postMessage": chat.post,
+            "chat.startStream": live.start_stream,
+            "chat.stopStream": live.stop_stream,
             "chat.update": chat.update,
             "conversations.history": conversations.history,
             "conversations.info": conversations.info,
@@ -55,6 +61,7 @@ class WebApi:
             "conversations.replies": conversations.replies,
             "files.completeUploadExternal": uploads.complete,
             "files.getUploadURLExternal": uploads.begin,
+            "files.info": uploads.info,
             "reactions.add": chat.react,
             "reactions.remove": chat.unreact,
             "usergroups.create": groups.create,

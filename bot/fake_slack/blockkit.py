@@ -1,14 +1,17 @@
-"""Block Kit's shapes and limits. What passes comes back as Slack stores it, with its missing ids filled in."""
+"""Checks Block Kit's shapes and limits. What passes comes back as Slack stores it, with its missing ids filled in."""
 
 import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from bot.fake_slack import markdown_blocks
 from bot.fake_slack.elements import FIELDS, interactive, options_of
 from bot.fake_slack.records import Json, Refused
 from bot.fake_slack.shapes import Misshapen, Rule, by_type, fields, items, of_type, one_of, string
 
 MAX_MARKDOWN_CHARS = 12_000
+MAX_MESSAGE_CHARS = 13_200  # in all blocks together
+MAX_BLOCKS = 50
 MAX_VIEW_BYTES = 250_000
 
 FLAG, NUMBER, ID, URL = of_type(bool), of_type(int), string(255), string(3000)
@@ -105,11 +108,25 @@ BLOCKS = {
         expand=FLAG,
     ),
 }
+TASK = _block(
+    {"task_id": ID, "title": string(3000), "status": one_of("pending", "in_progress", "complete", "error")},
+    details=RICH_TEXT,
+    output=RICH_TEXT,
+    sources=of_type(list),
+)
 MESSAGE_ONLY = {
+    "container": _block(
+        {"title": _plain(150), "child_blocks": items(by_type(BLOCKS), 10)},
+        subtitle=by_type(_texts(150)),
+        is_collapsible=FLAG,
+        default_collapsed=FLAG,
+    ),
+    "plan": _block({"title": string(3000)}, tasks=items(TASK, MAX_BLOCKS, 0)),
+    "task_card": TASK,
     "markdown": _block({"text": string(MAX_MARKDOWN_CHARS)}),
     "table": _block({"rows": items(items(of_type(dict), 20), 100)}, column_settings=of_type(list)),
 }
-MESSAGE = items(by_type(BLOCKS | MESSAGE_ONLY), 50)
+MESSAGE = items(by_type(BLOCKS | MESSAGE_ONLY), MAX_BLOCKS)
 _VIEW = {"private_metadata": string(3000, 0), "callback_id": string(255, 0), "external_id": string(255, 0)}
 _VIEW_BLOCKS = items(by_type(BLOCKS), 100, 0)
 VIEWS = {
@@ -136,7 +153,18 @@ def message_blocks(given: Any, new_id: Callable[[str], str]) -> list[Json]:
         raise Refused("invalid_blocks", str(problem)) from None
     if sum(len(block["text"]) for block in blocks if block["type"] == "markdown") > MAX_MARKDOWN_CHARS:
         raise Refused("msg_blocks_too_long", f"markdown blocks hold {MAX_MARKDOWN_CHARS} characters in all")
+    if _characters(blocks) > MAX_MESSAGE_CHARS:
+        raise Refused("msg_blocks_too_long", f"all blocks together hold {MAX_MESSAGE_CHARS} characters")
+    if sum(markdown_blocks.expanded(each["text"]) if each["type"] == "markdown" else 1 for each in blocks) > MAX_BLOCKS:
+        raise Refused("invalid_blocks", f"no more than {MAX_BLOCKS} items allowed, once markdown is expanded")
     return blocks
+
+
+def _characters(node: Any) -> int:
+    if isinstance(node, dict):
+        own = node.get("text")
+        return (len(own) if isinstance(own, str) else 0) + _characters(list(node.values()))
+    return sum(map(_characters, node)) if isinstance(node, list) else 0
 
 
 def view(given: Any, kind: str, new_id: Callable[[str], str]) -> Json:

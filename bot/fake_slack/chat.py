@@ -1,4 +1,4 @@
-"""The app's own messages: posting, editing, deleting and reacting."""
+"""Serves the methods that post, edit, delete and react to the app's own messages."""
 
 import re
 
@@ -18,7 +18,7 @@ class Chat:
         self._scopes = scopes
 
     def post(self, args: Json) -> Json:
-        fields = self._author(args) | content(args, self._workspace) | _metadata(args)
+        fields = self.author(args) | content(args, self._workspace) | metadata(args)
         if person := self._workspace.users.get(args["channel"]):
             if person.deleted or person.bot:
                 raise Refused("channel_not_found")
@@ -38,7 +38,7 @@ class Chat:
             raise Refused("user_not_in_channel")
         if len(args.get("text", "")) > MAX_POST_CHARS:
             raise Refused("msg_too_long")
-        fields = self._author(args) | content(args, self._workspace)
+        fields = self.author(args) | content(args, self._workspace)
         return {
             "message_ts": self._workspace.post_ephemeral(channel, args["user"], fields, args.get("thread_ts"))["ts"]
         }
@@ -50,6 +50,8 @@ class Chat:
         message = channel.message(args["ts"])
         if message.get("bot_id") != BOT_ID:
             raise Refused("cant_update_message")
+        if args["ts"] in channel.streams:
+            raise Refused("streaming_state_conflict")
         rewrite(message, args, self._workspace)
         return {
             "channel": channel.id,
@@ -96,7 +98,7 @@ class Chat:
             raise Refused("is_archived")
         return channel.message(args["timestamp"])
 
-    def _author(self, args: Json) -> Json:
+    def author(self, args: Json) -> Json:
         """Without the scope a persona is ignored, not refused."""
         icons = {kind: args[name] for name, kind in (("icon_emoji", "emoji"), ("icon_url", "image_48")) if name in args}
         if "chat:write.customize" not in self._scopes or not (icons or args.get("username")):
@@ -126,7 +128,7 @@ def joined(workspace: Workspace, channel_id: str) -> Channel:
 
 
 def content(args: Json, workspace: Workspace) -> Json:
-    """The text, blocks and attachments of a message from the app, checked and as Slack stores them."""
+    """Checks the text, blocks and attachments of a message from the app, and returns them as Slack stores them."""
     text, blocks, attachments = args.get("text", ""), args.get("blocks"), args.get("attachments")
     if "markdown_text" in args:
         if text or blocks:
@@ -152,7 +154,7 @@ def rewrite(message: Json, args: Json, workspace: Workspace) -> None:
     """Blocks that are not sent again are removed; metadata is kept."""
     if len(args.get("text", "")) > MAX_UPDATE_CHARS:
         raise Refused("msg_too_long")
-    fields = content(args, workspace) | _metadata(args) | {"edited": {"user": BOT_ID, "ts": workspace.new_ts()}}
+    fields = content(args, workspace) | metadata(args) | {"edited": {"user": BOT_ID, "ts": workspace.new_ts()}}
     remove = ["blocks", *(name for name in ("attachments", "metadata") if name in args)]
     if _has_persona(message) and not workspace.settings.edit_keeps_persona:
         fields |= as_app(workspace)
@@ -164,7 +166,7 @@ def _has_persona(message: Json) -> bool:
     return "username" in message
 
 
-def _metadata(args: Json) -> Json:
+def metadata(args: Json) -> Json:
     match args.get("metadata", {}):
         case {"event_type": str(), "event_payload": dict()} as metadata:
             return {"metadata": metadata}

@@ -1,4 +1,4 @@
-"""Files: the app's three-step upload, and downloads that need its token."""
+"""Serves files: the app's three-step upload, and downloads that need its token."""
 
 from aiohttp import web
 
@@ -38,6 +38,12 @@ class Uploads:
             self._workspace.post(channel.id, fields, args.get("thread_ts"))
         return {"files": shared}
 
+    def info(self, args: Json) -> Json:
+        file = self._workspace.files.get(args["file"])
+        if file is None or not file.shared:
+            raise Refused("file_not_found")
+        return {"file": self._workspace.share(file)}
+
     def _uploaded(self, entry: object) -> File:
         file = self._workspace.files.get(str(entry.get("id"))) if isinstance(entry, dict) else None
         if file is None or file.content is None or file.shared:
@@ -50,6 +56,7 @@ class FileHost:
         self._workspace = workspace
         self._bot_token = bot_token
         self._scopes = scopes
+        self.downloads: list[str] = []  # the id of each file that was asked for with the token
 
     async def upload(self, request: web.Request) -> web.Response:
         file = self._workspace.files.get(request.match_info["file"])
@@ -65,5 +72,8 @@ class FileHost:
         file = self._workspace.files.get(request.match_info["file"])
         if file is None or not file.shared:
             raise web.HTTPNotFound
+        self.downloads.append(file.id)
+        if (hop := int(request.query.get("hop", 0))) < self._workspace.settings.download_redirects:
+            raise web.HTTPFound(f"/files-origin/{file.id}?hop={hop + 1}")
         headers = {"Content-Disposition": "attachment"}
         return web.Response(body=file.content, content_type=self._workspace.share(file)["mimetype"], headers=headers)

@@ -29,13 +29,21 @@ _GROUP = "handle description channels include_count"
 
 METHODS = {
     "apps.connections.open": _method(3),
+    "assistant.threads.setStatus": _method(
+        5, "chat:write", "channel_id status thread_ts", f"{_PERSONA} loading_messages"
+    ),
     "auth.test": _method(5),
     "blocks.validate": _method(5, "", "", "blocks message view"),
+    "chat.appendStream": _method(4, "chat:write", "channel markdown_text ts"),
     "chat.delete": _method(3, "chat:write", "channel ts", "as_user"),
     "chat.postEphemeral": _method(4, "chat:write", "channel user", f"{_CONTENT} {_PERSONA} thread_ts"),
     "chat.postMessage": _method(
         5, "chat:write", "channel", f"{_CONTENT} {_PERSONA} thread_ts reply_broadcast mrkdwn unfurl_links unfurl_media"
     ),
+    "chat.startStream": _method(
+        2, "chat:write", "channel", f"{_PERSONA} markdown_text thread_ts recipient_user_id recipient_team_id"
+    ),
+    "chat.stopStream": _method(2, "chat:write", "channel ts", "markdown_text blocks metadata"),
     "chat.update": _method(3, "chat:write", "channel ts", _CONTENT),
     "conversations.history": _method(3, _HISTORY, "channel", _WINDOW),
     "conversations.info": _method(3, _READ, "channel", "include_locale include_num_members"),
@@ -43,6 +51,7 @@ METHODS = {
     "conversations.replies": _method(3, _HISTORY, "channel ts", _WINDOW),
     "files.completeUploadExternal": _method(4, "files:write", "files", "channel_id thread_ts initial_comment blocks"),
     "files.getUploadURLExternal": _method(4, "files:write", "filename length", "alt_txt snippet_type"),
+    "files.info": _method(4, "files:read", "file"),
     "reactions.add": _method(3, "reactions:write", "channel name timestamp"),
     "reactions.remove": _method(2, "reactions:write", "name", "channel timestamp"),
     "usergroups.create": _method(2, "usergroups:write", "name", _GROUP),

@@ -1,9 +1,10 @@
-"""Who a new message really notifies. Broadcasts count in threads too, which is the harsher reading."""
+"""Works out whom a new message really notifies. Broadcasts count in threads too, which is the harsher reading."""
 
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
+from bot.fake_slack import markdown_blocks
 from bot.fake_slack.records import Group, Json, Notification
 
 Target = tuple[Literal["person", "broadcast", "group"], str]
@@ -11,11 +12,14 @@ Target = tuple[Literal["person", "broadcast", "group"], str]
 BROADCASTS = ("here", "channel", "everyone")
 TOKEN = re.compile(r"<(?:@(\w+)|!subteam\^(\w+)|!(here|channel|everyone))(?:\|[^<>]*)?>")
 BARE = re.compile(r"(?<![\w<|])@([\w-]+)")
-MARKDOWN_CODE = re.compile(r"(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)", re.DOTALL)
 
 
-def notified_by(message: Json, groups: Iterable[Group]) -> list[Notification]:
-    targets = [*_tokens(message["text"]), *_inside([message.get("blocks"), message.get("attachments")], groups)]
+def notified_by(message: Json, groups: Iterable[Group], markdown_notifies_people: bool = True) -> list[Notification]:
+    blocks = message.get("blocks") or []
+    marked_down = [each["text"] for each in blocks if each.get("type") == "markdown" and TOKEN.search(each["text"])]
+    in_markdown = [each for text in marked_down for each in _tokens(markdown_blocks.without_code(text))]
+    targets = [*_tokens(message["text"]), *_inside([blocks, message.get("attachments")], groups)]
+    targets += [each for each in in_markdown if markdown_notifies_people or each[0] != "person"]
     return [Notification(message["channel"], message["ts"], *target) for target in dict.fromkeys(targets)]
 
 
@@ -37,8 +41,6 @@ def _inside(node: Any, groups: Iterable[Group]) -> Iterator[Target]:
             yield from _tokens(text)
             if not node.get("verbatim"):
                 yield from _bare(text, groups)
-        case {"type": "markdown", "text": str(text)}:
-            yield from _tokens(MARKDOWN_CODE.sub(" ", text))
         case {"type": "user", "user_id": str(id)}:
             yield "person", id
         case {"type": "usergroup", "usergroup_id": str(id)}:

@@ -30,6 +30,7 @@ class User:
     outsider: bool = False
     bot: bool = False
     deleted: bool = False
+    time_zone: str = "UTC"
 
     @property
     def team_id(self) -> str:
@@ -52,7 +53,24 @@ class User:
             "is_restricted": self.guest,
             "is_ultra_restricted": False,
             "is_bot": self.bot,
+            "tz": self.time_zone,
         }
+
+
+@dataclass(frozen=True)
+class ThreadStatus:
+    text: str
+    name: str | None  # the persona's, if it has one
+    until: float
+
+
+@dataclass
+class Stream:
+    """A message that is still being streamed. Only its recipient sees the text grow."""
+
+    recipient: str
+    until: float
+    text: str = ""
 
 
 @dataclass
@@ -71,6 +89,8 @@ class Channel:
     timeline: list[str] = field(default_factory=list, repr=False)
     replies: dict[str, list[str]] = field(default_factory=dict, repr=False)
     ephemerals: dict[str, dict[str, Json]] = field(default_factory=dict, repr=False)
+    statuses: dict[str, ThreadStatus] = field(default_factory=dict, repr=False)
+    streams: dict[str, Stream] = field(default_factory=dict, repr=False)
 
     @property
     def kind(self) -> Literal["im", "group", "channel"]:
@@ -89,8 +109,8 @@ class Group:
     handle: str
     description: str = ""
     disabled_at: int = 0
-    users: tuple[str, ...] = ()
     created_by: str = BOT_USER_ID
+    users: tuple[str, ...] = ()
 
 
 @dataclass
@@ -121,6 +141,10 @@ class Settings:
     persona_can_be_deleted: bool = False
     leading_space_survives: bool = True
     all_becomes_channel: bool = False
+    markdown_notifies_people: bool = False  # a broadcast in a Markdown block always counts
+    thread_status_is_retired: bool = False
+    app_is_agent: bool = False  # declared an Agent in its settings, which shuts guests out
+    download_redirects: int = 0  # Enterprise Grid has one
 
 
 def micros(ts: str) -> int:

@@ -45,13 +45,14 @@ class FakeSlack:
         )
         self._people: dict[str, Person] = {}
 
-        files = FileHost(self.workspace, self.bot_token, self.scopes)
+        self.files = files = FileHost(self.workspace, self.bot_token, self.scopes)
         self.app = web.Application(client_max_size=MAX_REQUEST_BYTES)
         self.app.router.add_route("*", "/api/{method}", self._api.handle)
         self.app.router.add_get("/link/{ticket}", self.sockets.handle)
         self.app.router.add_post("/response/{ticket}", self.interactions.handle_response)
         self.app.router.add_post("/upload/{file}", files.upload)
         self.app.router.add_get("/files/{file}", files.download)
+        self.app.router.add_get("/files-origin/{file}", files.download)
         self._runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=0.1)
 
     @property

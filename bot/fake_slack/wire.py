@@ -10,7 +10,7 @@ from aiohttp import web
 from bot.fake_slack.faults import Fault
 from bot.fake_slack.records import Json, Refused
 
-STRUCTURES = frozenset({"blocks", "attachments", "metadata", "view", "files"})
+STRUCTURES = frozenset({"blocks", "attachments", "metadata", "view", "files", "loading_messages"})
 FLAGS = frozenset(
     {"as_user", "exclude_archived", "inclusive", "link_names", "mrkdwn", "reply_broadcast"}
     | {"unfurl_links", "unfurl_media", "replace_original", "delete_original"}

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 
 from bot.fake_slack.notifications import notified_by
 from bot.fake_slack.records import (
+    BOT_ID,
     BOT_USER_ID,
     Channel,
     File,
@@ -19,6 +20,7 @@ from bot.fake_slack.records import (
     Notification,
     Refused,
     Settings,
+    ThreadStatus,
     User,
     micros,
     without,
@@ -95,6 +97,8 @@ class Workspace:
 
     def dm(self, user: str) -> Channel:
         """The person's direct messages with the app."""
+        if self.settings.app_is_agent and self.user(user).guest:
+            raise Refused("user_is_restricted")
         id = "D" + user[1:]
         if id not in self.channels:
             self.channels[id] = Channel(id, self.user(user).handle, {user, BOT_USER_ID}, private=True, dm_with=user)
@@ -107,7 +111,14 @@ class Workspace:
             raise Refused("channel_not_found")
         stamps = [thread_ts, *channel.replies.get(thread_ts, [])] if thread_ts else channel.timeline
         own = [each for each in channel.ephemerals.get(user, {}).values() if each.get("thread_ts") == thread_ts]
-        return sorted([*map(channel.message, stamps), *own], key=lambda message: micros(message["ts"]))
+        growing = {ts: stream.text for ts, stream in channel.streams.items() if stream.recipient == user}
+        shown = [channel.message(ts) | {"text": growing[ts]} if ts in growing else channel.message(ts) for ts in stamps]
+        return sorted([*shown, *own], key=lambda message: micros(message["ts"]))
+
+    def status_of(self, channel_id: str, thread_ts: str) -> ThreadStatus | None:
+        """Returns what the app has set as the thread's status, unless that has lapsed or been cleared."""
+        status = self.channel(channel_id).statuses.get(thread_ts)
+        return status if status and status.text and status.until > self.now() else None
 
     def subscribe(self, callback: Callable[[], None]) -> Callable[[], None]:
         """Calls back after every visible change. Returns the function that ends the subscription."""
@@ -136,7 +147,7 @@ class Workspace:
             self._add_reply(channel, channel.messages[parent.get("thread_ts") or parent["ts"]], message)
         if not parent or message.get("subtype") == "thread_broadcast":
             channel.timeline.append(ts)
-        self.notified += notified_by(message, self.groups.values())
+        self.notified += notified_by(message, self.groups.values(), self.settings.markdown_notifies_people)
         self._announce(channel, message)
         return message
 
@@ -182,6 +193,8 @@ class Workspace:
         replies.append(reply["ts"])
         _count_replies(root, replies)
         reply["thread_ts"] = root["ts"]
+        if reply.get("bot_id") == BOT_ID:
+            channel.statuses.pop(root["ts"], None)
         if "user" in root:
             reply["parent_user_id"] = root["user"]
         if reply.get("subtype") == "thread_broadcast":
