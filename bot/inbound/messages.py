@@ -55,12 +55,16 @@ def read(raw: Json, me: Identity) -> Message | None:
     message = replace(message, version=position_of(raw.get("edited", {}).get("ts", "0")), uploads=_uploads(raw))
     if is_ours(raw, me):
         return _our_post(message, raw, _payload(raw, me))
-    if raw.get("bot_id") or raw.get("user") in (None, "USLACKBOT"):
-        name = raw.get("username") or raw.get("bot_profile", {}).get("name") or "An app"
-        return replace(message, app_name=name, text=_text(raw, me))
-    text = _text(raw, me)
+    message, has_user = replace(message, text=_text(raw, me)), raw.get("user") not in (None, "USLACKBOT")
+    if raw.get("bot_id") or not has_user:
+        profile = raw.get("bot_profile") or {}
+        ids = (raw.get("bot_id"), raw.get("app_id") or profile.get("app_id"), has_user and raw["user"])
+        name = raw.get("username") or profile.get("name") or "An app"
+        message = replace(message, app_name=name, app_ids=tuple(filter(None, ids)))
+    if not has_user:
+        return message
     found = mentions.read(markup.prose(raw, me.user_id))
-    return replace(message, member_id=raw["user"], kind=mentions.kind_of(text), text=text, mentions=found)
+    return replace(message, member_id=raw["user"], kind=mentions.kind_of(message.text), mentions=found)
 
 
 def deletion(event: Json, me: Identity) -> Message | None:

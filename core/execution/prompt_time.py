@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from core.domain.records import Member
 
-_FORMAT = "%A %Y-%m-%d %H:%M"
+_FORMAT = "%a %Y-%m-%d %H:%M"
 
 
 def moment(seconds: float) -> str:
