@@ -109,9 +109,10 @@ class _Composer:
 
     def file(self) -> Call:
         file = self.tx.get(HandedFile, self.entry.about)
-        return self._call(
-            UPLOAD, channel=self.channel, thread_ts=self._thread_ts(), filename=file.name, content=file.content
-        )
+        run = self.tx.find(Run, id=self.entry.run_id) if self.entry.run_id else None
+        author = comments.persona(self.tx.roster[run.agent_id]) if run else {}
+        where = {"channel": self.channel, "thread_ts": self._thread_ts()}
+        return self._call(UPLOAD, **where, filename=file.name, content=file.content, **author)
 
     def draft(self) -> Call:
         draft = self.tx.get(Draft, self.entry.about)

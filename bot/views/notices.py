@@ -93,6 +93,7 @@ WORDING = {
     ),
     Notice.INSTRUCTION_CHANGED: ":pushpin: *{name}* changed a standing instruction for this channel.",
     Notice.INSTRUCTION_REMOVED: ":pushpin: A standing instruction from *{author}* was removed{by}.",
+    Notice.ALREADY_ASKED_AGAIN: "`@{agent}` already has a request in this thread. Ask again once it has answered.",
     Notice.INSTRUCTION_EMPTY: "Nothing was saved. Write the instruction after it: `!remember answer in German`.",
     Notice.INSTRUCTION_TOO_LONG: (
         f"That is not saved: a standing instruction holds at most {limits.CHANNEL_INSTRUCTION_CHARS:,} characters."

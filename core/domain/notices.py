@@ -42,6 +42,7 @@ class Notice(StrEnum):
     INSTRUCTION_TOO_LONG = auto()
     TOO_MANY_INSTRUCTIONS = auto()
     MAY_NOT_INSTRUCT = auto()
+    ALREADY_ASKED_AGAIN = auto()
     RUNTIME_OFFLINE = auto()
     AUTOMATION_CLOSED = auto()
     BUDGET_NEARLY_SPENT = auto()

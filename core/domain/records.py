@@ -242,6 +242,7 @@ class Upload:
     attachment: Attachment
     url: str  # empty if Slack must first be asked about the file
     text: str = ""  # the whole content, if the message carried it, as with an e-mail
+    posted_as: str = ""  # of a file that an agent handed back: Slack's id for it, once it is in the thread
 
 
 @dataclass(frozen=True, kw_only=True)
