@@ -39,10 +39,10 @@ class WebApi:
         self._bot_token = bot_token
         self._app_token = app_token
         self._calls = calls
-        chat, uploads, groups = Chat(workspace, scopes), Uploads(workspace), Usergroups(workspace)
+        chat, groups = Chat(workspace, scopes), Usergroups(workspace)
         conversations = Conversations(workspace, scopes, self._faults)
         views = Views(workspace, interactions.spend_trigger)
-        live = Live(workspace, chat.author)
+        live, uploads = Live(workspace, chat.author), Uploads(workspace, chat.author)
         self._handlers: dict[str, Callable[[Json], Json]] = {
             "apps.connections.open": self._open_connection,
             "assistant.threads.setStatus": live.set_status,

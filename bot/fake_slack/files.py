@@ -1,5 +1,7 @@
 """Serves files: the app's three-step upload, and downloads that need its token."""
 
+from collections.abc import Callable
+
 from aiohttp import web
 
 from bot.fake_slack.chat import as_app, content, joined
@@ -10,8 +12,9 @@ SIGN_IN_PAGE = "<!DOCTYPE html><title>Sign in</title><p>Sign in to see this file
 
 
 class Uploads:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, author: Callable[[Json], Json] | None = None) -> None:
         self._workspace = workspace
+        self._author = author or (lambda _: as_app(workspace))
 
     def begin(self, args: Json) -> Json:
         if not args["filename"] or not args["length"].isdecimal() or not int(args["length"]):
@@ -20,7 +23,6 @@ class Uploads:
         return {"file_id": file.id, "upload_url": f"{self._workspace.url}/upload/{file.id}"}
 
     def complete(self, args: Json) -> Json:
-        """The message is always the app's own: an upload cannot have a persona."""
         if not isinstance(args["files"], list) or not args["files"]:
             raise Refused("invalid_arguments", "files must list at least one file")
         files = [self._uploaded(entry) for entry in args["files"]]
@@ -34,7 +36,7 @@ class Uploads:
             for file, entry in zip(files, args["files"], strict=True)
         ]
         if channel:
-            fields |= as_app(self._workspace) | {"subtype": "file_share", "files": shared}
+            fields |= self._author(args) | {"subtype": "file_share", "files": shared}
             self._workspace.post(channel.id, fields, args.get("thread_ts"))
         return {"files": shared}
 

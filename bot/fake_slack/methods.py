@@ -49,7 +49,9 @@ METHODS = {
     "conversations.info": _method(3, _READ, "channel", "include_locale include_num_members"),
     "conversations.members": _method(4, _READ, "channel", "cursor limit"),
     "conversations.replies": _method(3, _HISTORY, "channel ts", _WINDOW),
-    "files.completeUploadExternal": _method(4, "files:write", "files", "channel_id thread_ts initial_comment blocks"),
+    "files.completeUploadExternal": _method(
+        4, "files:write", "files", f"{_PERSONA} channel_id thread_ts initial_comment blocks"
+    ),
     "files.getUploadURLExternal": _method(4, "files:write", "filename length", "alt_txt snippet_type"),
     "files.info": _method(4, "files:read", "file"),
     "reactions.add": _method(3, "reactions:write", "channel name timestamp"),
