@@ -1,5 +1,7 @@
 """The demo in Chromium. Its clock stands still, so no countdown runs out on a slow machine."""
 
+import re
+
 import pytest
 from playwright.async_api import expect
 
@@ -46,6 +48,10 @@ async def press(pane, name):
     await pane.get_by_role("article").last.get_by_role("button", name=name, exact=True).first.click()
 
 
+async def untick(pane):
+    await pane.get_by_role("article").last.get_by_role("button", name="☑ Ticked: @").first.click()
+
+
 async def is_done(chat, title):
     await expect(chat.step(title).get_by_role("img", name="Done")).to_be_visible()
 
@@ -61,7 +67,7 @@ async def test_every_step_of_the_checklist_can_be_done_as_its_hint_says(chat, st
     await expect(chat.message("it replies to you", thread)).to_contain_text("no AI")
 
     await try_step(chat, "Untick an agent")
-    await press(channel, "☑ Ticked")
+    await untick(channel)
     await press(channel, "Start")
 
     await try_step(chat, "Merge comments")
@@ -101,7 +107,7 @@ async def test_every_step_of_the_checklist_can_be_done_as_its_hint_says(chat, st
 
 async def test_a_handle_that_a_rehearsal_agent_quotes_starts_nobody(chat, stage):
     await chat.say("@reviewer @coder ` @planner|@tester")
-    await press(chat.channel, "☑ Ticked")
+    await untick(chat.channel)
     await press(chat.channel, "Start")
     await is_done(chat, "Mention an agent")
     triggers = await stage.beckon.store.run(lambda tx: tx.all(Trigger))
@@ -125,3 +131,24 @@ async def test_each_person_is_offered_only_the_agents_that_they_may_run(chat):
     await chat.composer.fill("@a")
     await expect(chat.page.get_by_role("listbox").get_by_role("option", name="Ada").first).to_be_visible()
     await expect(offered).to_have_count(0)
+
+
+async def test_try_it_asks_before_it_replaces_a_half_written_message(chat):
+    await chat.composer.fill("my own thought")
+    await chat.step("Mention an agent").get_by_role("button", name="Try it").click()
+    await chat.page.get_by_role("button", name="Keep mine").click()
+    await expect(chat.composer).to_have_value("my own thought")
+    await chat.step("Mention an agent").get_by_role("button", name="Try it").click()
+    await chat.page.get_by_role("button", name="Replace").click()
+    await expect(chat.composer).to_have_value(re.compile("^@"))
+
+
+async def test_on_a_phone_a_preview_shows_in_the_thread_that_covers_it_and_keeps_the_focus(stage, open_page):  # noqa: F811
+    chat = await open_page(stage.sandbox.url, PHONE)
+    await chat.say("@reviewer @coder look at the cart")
+    await chat.open_thread("look at the cart")
+    await chat.thread.get_by_role("button", name="☑ Ticked: @coder").click()
+    await expect(chat.thread.get_by_role("button", name="☐ Unticked: @coder")).to_be_in_viewport()
+    await chat.thread.get_by_role("button", name="Start", exact=True).press("Enter")
+    await expect(chat.thread.get_by_role("button", name="Start", exact=True)).to_have_count(0)
+    await expect(chat.message("Only visible to you", chat.thread)).to_be_focused()

@@ -2,7 +2,7 @@
 
 import { h, patch } from "./dom.js";
 import { modal } from "./modal.js";
-import { panes } from "./panes.js";
+import { oneAtATime, panes } from "./panes.js";
 import { alert } from "./popups.js";
 import { actAs, perform } from "./server.js";
 import { sidebar, topbar } from "./sidebar.js";
@@ -17,6 +17,8 @@ function draw() {
   if (!state.snapshot) return patch(app, h("p", { class: "closed" }, "Connecting to the sandbox…"));
   const { guide, modal: view } = state.snapshot;
   if (view && !last.view) last.opener = document.activeElement;
+  const focused = document.activeElement;
+  const around = [focused.closest("article"), focused.closest(".pane, dialog")];
   const banner = state.connected ? mrkdwn(guide.banner) : "The sandbox is not answering. Trying again…";
   patch(app, [
     topbar(),
@@ -27,9 +29,15 @@ function draw() {
   ]);
   forgetUndrawnFields();
   if (!view && last.view) last.opener.focus();
+  else if (!focused.isConnected) keepFocusIn(around);
   last.view = view;
   revealErrors();
   if (last.place !== state.place || last.person !== state.person) arrive();
+}
+
+/** A button that goes away, as Start does, leaves the focus with its message, or else with its pane. */
+function keepFocusIn(around) {
+  if (document.activeElement === document.body) around.find((each) => each?.isConnected)?.focus({ preventScroll: true });
 }
 
 function revealErrors() {
@@ -50,6 +58,7 @@ function arrive() {
 }
 
 changes.addEventListener("change", draw);
+oneAtATime.addEventListener("change", draw);
 await actAs(state.person);
 if (!state.snapshot.modal && matchMedia("(hover: hover)").matches) {
   [...app.querySelectorAll(".composer textarea")].at(-1)?.focus();

@@ -10,10 +10,15 @@ import { currentChannel, go, state } from "./state.js";
 import { surface } from "./surface.js";
 import { mrkdwn } from "./text.js";
 
+/** Whether an open thread covers its channel. layout.css has the same width. */
+export const oneAtATime = matchMedia("(max-width: 1100px)");
+const opened = { place: null, after: "" };
+
 export function panes() {
   if (state.place.home) return home();
   const channel = currentChannel();
   const { thread } = state.place;
+  if (opened.place !== state.place) Object.assign(opened, { place: state.place, after: channel.messages.at(-1)?.ts ?? "" });
   return [conversation(channel), thread && threadPane(channel, thread)];
 }
 
@@ -26,7 +31,7 @@ function home() {
   const empty = h("p", { class: "hint" }, `${app.name} has not put anything here yet.`);
   return h(
     "section",
-    { key: "home", class: "pane", "aria-label": "Home" },
+    { key: "home", class: "pane", tabindex: -1, "aria-label": "Home" },
     h("header", null, icon("home"), h("h1", null, app.name), h("span", { class: "hint" }, "Home")),
     h("div", { class: "home" }, home ? blocks(home.blocks, surface(home)) : empty),
   );
@@ -37,7 +42,7 @@ function conversation(channel) {
   const about = is_im ? "Only you and the app see these messages." : purpose || "This is the start of the channel.";
   return h(
     "section",
-    { key: id, class: "pane", "aria-label": "Conversation", onkeydown: walk },
+    { key: id, class: "pane", tabindex: -1, "aria-label": "Conversation", onkeydown: walk },
     h(
       "header",
       null,
@@ -64,15 +69,24 @@ function threadPane(channel, ts) {
   const messages = root && [
     message(root, "thread"),
     count && h("div", { class: "rule hint" }, `${count} ${count === 1 ? "reply" : "replies"}`),
-    channel.threads[ts]?.map((each) => message(each, "thread")),
+    [...covered(channel, ts), ...(channel.threads[ts] ?? [])].sort((a, b) => a.ts - b.ts).map((each) => message(each, "thread")),
   ];
   return h(
     "section",
-    { key: ts, class: "pane thread", "aria-label": "Thread", onkeydown },
+    { key: ts, class: "pane thread", tabindex: -1, "aria-label": "Thread", onkeydown },
     h("header", null, h("h2", null, "Thread"), h("span", { class: "hint" }, title(channel)), iconButton("close", "Close thread", close)),
     log(messages ?? h("p", { class: "closed" }, "This message was deleted, or you cannot see it.")),
     root && footer(channel, ts, "Reply in thread"),
   );
+}
+
+/**
+ * Returns the private messages that would be missed behind the thread: those that came since it was opened, and those
+ * that link to its root. The preview of a message that has no reply yet is one, because it is sent to the channel.
+ */
+function covered(channel, ts) {
+  const concerns = (each) => each.ts > opened.after || JSON.stringify(each.blocks).includes(`/p${ts.replace(".", "")}`);
+  return oneAtATime.matches ? channel.messages.filter((each) => each.is_ephemeral && concerns(each)) : [];
 }
 
 function log(...children) {

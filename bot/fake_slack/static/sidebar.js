@@ -4,6 +4,7 @@ import { draftFor, write } from "./composer.js";
 import { classes, h } from "./dom.js";
 import { icon, iconButton } from "./icons.js";
 import { avatar } from "./messages.js";
+import { confirmation } from "./popups.js";
 import { actAs, perform } from "./server.js";
 import { change, currentChannel, follow, go, personById, state } from "./state.js";
 import { mrkdwn } from "./text.js";
@@ -80,7 +81,10 @@ function step({ id, title, hint, sample, person, channel, reply_to, done }, numb
     if (thread) go(`/archives/${channel}?thread_ts=${thread}`);
     else if (channel || state.place.home || sample.startsWith("/")) go(`/archives/${channel ?? currentChannel().id}`);
     change({ drawer: false });
-    write(draftFor(state.place.thread ?? currentChannel().id), sample);
+    const draft = draftFor(state.place.thread ?? currentChannel().id);
+    const isOwnText = draft.text.trim() && !state.snapshot.guide.steps.some((each) => each.sample === draft.text);
+    const question = { title: "Replace your message?", body: "The sample takes the place of what you have typed.", yes: "Replace", no: "Keep mine" };
+    write(draft, !isOwnText || (await confirmation(question)) ? sample : draft.text);
   };
   const label = other ? `Try it as ${other.name}` : "Try it";
   const button =
