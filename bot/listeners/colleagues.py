@@ -6,15 +6,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from slack_bolt.async_app import AsyncAck, AsyncApp
+from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncRespond
 
 from bot.inbound import groups
-from bot.listeners import LOOKUP_SECONDS, Services, home, modals
+from bot.listeners import LOOKUP_SECONDS, TRY_AGAIN, Services, clicks, home, modals
 from bot.listeners.modals import Form
 from bot.presenters import agents as presenter
+from bot.presenters import takeover
 from bot.slack import Json
-from bot.views import colleague_forms
+from bot.views import colleague_forms, commands, notices
 from core.admin import agents, teams
+from core.domain.notices import Refusal
 from core.domain.records import AgentOrTeam
 from core.store import Tx
 
@@ -47,6 +49,20 @@ def register(app: AsyncApp, services: Services) -> None:
                 home.refresh(services, member_id)
         await ack()
 
+    @app.action("owner_take_over")
+    async def take_over(ack: AsyncAck, body: Json, action: Json, respond: AsyncRespond) -> None:
+        await ack()
+        admin_id, show = body["user"]["id"], clicks.tell
+        try:
+            channels = await services.channels_of(admin_id) or []
+            view = await services.store.run(takeover.after_taking, admin_id, action["value"], channels)
+            show = clicks.redraw
+        except Refusal as refusal:
+            view = notices.notice(refusal.notice, refusal.details)
+        except TRY_AGAIN:
+            view = commands.busy("")
+        await show(services.slack, body, respond, view)
+
     @app.action("colleague_share")
     async def open_share(ack: AsyncAck, body: Json, action: Json) -> None:
         async def with_groups() -> Json:
@@ -76,7 +92,7 @@ def register(app: AsyncApp, services: Services) -> None:
 
     async def save_agent(form: Form) -> Json:
         preselected = {} if form.about["id"] else {"runtime": form.text("runtime")}
-        return await save(form, agents.edit, _changes(form) | preselected)
+        return await save(form, agents.edit, _changes(form) | preselected, form.list_edit("tools"))
 
     async def save_team(form: Form) -> Json:
         changes, prefix = _changes(form), colleague_forms.ROLE_PREFIX

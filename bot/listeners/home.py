@@ -6,13 +6,13 @@ from dataclasses import replace
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from bot.listeners import TRY_AGAIN, Services, buttons, modals
+from bot.presenters import home as presenter
 from bot.slack import Json
-from bot.views import forms, home, notices
+from bot.views import forms, notices
 from bot.views.previews import remarks_in
 from core.domain.notices import Notice
 from core.domain.states import PreviewMode
 from core.inbound import members
-from core.reports import overview
 from core.reports.overview import Place
 
 
@@ -60,10 +60,8 @@ def refresh(services: Services, member_id: str) -> None:
     async def render() -> Json:
         await services.directory.ensure_members(member_id)
         channels = await services.channels_of(member_id)
-        seen = await services.store.run(
-            overview.read, member_id, channels or [], services.places.get(member_id, Place())
-        )
-        return home.home(seen, services.me, knows_channels=channels is not None)
+        place = services.places.get(member_id, Place())
+        return await services.store.run(presenter.tab, services.me, member_id, channels, place)
 
     services.screens.publish(member_id, render)
 

@@ -33,7 +33,7 @@ def edit_form(tx: Tx, member_id: str, id: int) -> Json:
     if subject.is_team:
         people = tx.members(each.member_id for each in subject.seats if each.member_id)
         return colleague_forms.team(subject, tx.roster, list(subject.seats), {each.id: each.name for each in people})
-    return colleague_forms.agent(subject, agents.runtimes_for(tx, subject.owner))
+    return colleague_forms.agent(subject, agents.runtimes_for(tx, subject.owner), agents.tools_for(tx, subject.owner))
 
 
 def new_team_form(tx: Tx, member_id: str, _: int) -> Json:

@@ -38,6 +38,7 @@ def card(
         facts += [_team_member(roster, reader, each) for each in colleague.seats]
     else:
         facts += [f"*Who may run it:* {_access(colleague.access)}", f"*Runtime:* {escape(colleague.runtime or 'none')}"]
+        facts.append(f"*Tools:* {', '.join(f'`{name}`' for name in colleague.tools) or 'none'}")
     manages = access.may_manage(reader, colleague)
     if manages and colleague.monthly_usd is not None:
         facts.append(f"*Budget:* {dollars(colleague.monthly_usd)} a month")

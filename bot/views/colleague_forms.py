@@ -1,6 +1,7 @@
 """These forms edit an agent, its Access, and a team."""
 
 import re
+from collections.abc import Sequence
 
 from bot.slack import Json
 from bot.views import forms
@@ -14,6 +15,11 @@ from core.domain.roster import Roster, is_group
 _PART = re.compile(rf"(.{{1,{forms.INPUT_CHARS}}})(?:\n|\Z)|(.{{1,{forms.INPUT_CHARS}}})", re.DOTALL)
 ROLE_PREFIX = "role:"
 GROUPS_OFFERED = 1000
+BUILT_IN_TOOLS = {
+    "later": "Comes back to a thread at a later time",
+    "slack": "Reads and searches this workspace's messages",
+    "web": "Fetches web pages",
+}
 ACCESS = [
     forms.option("owner", "Only me"),
     forms.option("listed", "Me and those listed below"),
@@ -21,8 +27,8 @@ ACCESS = [
 ]
 
 
-def agent(agent: AgentOrTeam, runtimes: list[RuntimeRecord]) -> Json:
-    """Builds an agent's form. `runtimes` are those that its owner may use."""
+def agent(agent: AgentOrTeam, runtimes: list[RuntimeRecord], tools: Sequence[str] = ()) -> Json:
+    """Builds an agent's form. `runtimes` and `tools` are those that its owner may use."""
     names = [each.id for each in runtimes]
     chosen = agent.runtime if agent.id else next((each.id for each in runtimes if each.kind == "model"), None)
     picker = forms.search("Pick a runtime", forms.option(chosen, chosen) if chosen and chosen in names else None)
@@ -36,6 +42,7 @@ def agent(agent: AgentOrTeam, runtimes: list[RuntimeRecord]) -> Json:
         if runtimes
         else context("Its owner may use no runtime, so it cannot start. Runtimes are defined in `beckon.toml`."),
         *_instructions(agent, "What it does, and how. It reads this before every run."),
+        *_tools(agent, tools),
         forms.field("monthly_usd", "Monthly budget, in USD", forms.text(budget), budget_hint, optional=True),
     ]
     if not agent.id:
@@ -122,6 +129,15 @@ def _profile(subject: AgentOrTeam, example: str) -> list[Json]:
         ),
         forms.field("description", "Description", forms.text(shown.description, 300), forms.limit(300), optional=True),
     ]
+
+
+def _tools(agent: AgentOrTeam, usable: Sequence[str]) -> list[Json]:
+    """Builds the field for tools. One that the owner may no longer use is in it too, so that it can be removed."""
+    options = [forms.option(name, name, BUILT_IN_TOOLS.get(name, "")) for name in usable]
+    options += [forms.option(name, f"{name} (no longer allowed)") for name in agent.tools if name not in usable]
+    hint = "Whoever may run the agent can have it use these."
+    picker = forms.choices("Pick tools", options, agent.tools)
+    return [forms.field("tools", "Tools", picker, hint, optional=True)] if options else []
 
 
 def _roles(roster: Roster, members: list[TeamMember], names: dict[str, str]) -> list[Json]:

@@ -1,19 +1,28 @@
 """This form sets a channel's assignee, status and settings."""
 
+from collections.abc import Sequence
+
 from bot.markup import escape
 from bot.slack import Json
 from bot.views import forms
-from bot.views.blocks import context
+from bot.views.blocks import SECTION_CHARS, clip, context, section
 from bot.views.home import MODES
 from core.admin.issue_settings import STATUS_CHARS
 from core.config import WorkspaceConfig
-from core.domain.records import AgentOrTeam, Issue
+from core.domain.records import AgentOrTeam, ChannelInstruction, Issue
 from core.domain.states import Merge
 
 MERGES = {Merge.ISSUE: "One piece of work: threads merge", Merge.DISCUSSION: "Unrelated: each has its own runs"}
 
 
-def form(issue: Issue, assignee: AgentOrTeam | None, defaults: WorkspaceConfig, *, has_agents: bool = True) -> Json:
+def form(
+    issue: Issue,
+    assignee: AgentOrTeam | None,
+    defaults: WorkspaceConfig,
+    *,
+    has_agents: bool = True,
+    instructions: Sequence[ChannelInstruction] = (),
+) -> Json:
     """Builds the form with only the fields that can work. Direct messages have no previews, fallbacks or people."""
     picker = forms.search("Pick an agent or team", forms.colleague_option(assignee) if assignee else None)
     previews = [forms.option("default", f"Workspace default: {MODES[defaults.preview].lower()}")]
@@ -41,4 +50,20 @@ def form(issue: Issue, assignee: AgentOrTeam | None, defaults: WorkspaceConfig, 
     ]
     useless = ("person", "preview", "fallback", *([] if has_agents else ["note"])) if issue.dm_with else ()
     offered = [block for block in blocks if block.get("block_id") not in useless]
-    return forms.modal("issue", "Issue", offered, "Save", issue=issue.id)
+    return forms.modal("issue", "Issue", offered + _instructions(instructions), "Save", issue=issue.id)
+
+
+def instruction_list(instructions: Sequence[ChannelInstruction], chars: int = SECTION_CHARS) -> list[Json]:
+    """Lists a channel's standing instructions, each with its author and cut to `chars`."""
+    lines = (f"*{number}.* <@{each.member_id}>: {escape(each.text)}" for number, each in enumerate(instructions, 1))
+    return [section("*Standing instructions*"), *(section(clip(line, chars)) for line in lines)] if instructions else []
+
+
+def _instructions(instructions: Sequence[ChannelInstruction]) -> list[Json]:
+    how_to_add = context("To give agents a standing instruction here, write `!remember TEXT` as a message.")
+    if not instructions:
+        return [how_to_add]
+    options = [forms.option(each.id, f"{n}. {' '.join(each.text.split())}") for n, each in enumerate(instructions, 1)]
+    picker = forms.choices("Pick those to remove", options, ())
+    remove = forms.field("instructions", "Remove instructions", picker, "Their messages stay.", optional=True)
+    return [{"type": "divider"}, *instruction_list(instructions), remove, how_to_add]

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from core.admin import roster_sync
 from core.admin.edits import ListEdit
 from core.config import AgentConfig
-from core.domain import access, handles
+from core.domain import access, handles, tool_access
 from core.domain.notices import Notice, Refusal, bad_field
 from core.domain.records import Access, AgentOrTeam, Member, RuntimeRecord
 from core.domain.roster import Roster, is_group
@@ -42,7 +42,9 @@ def save(tx: Tx, member_id: str, id: int | None, profile: Profile, runtime: str 
     return edit(tx, member_id, id, vars(profile) | {"runtime": runtime or ""})
 
 
-def edit(tx: Tx, member_id: str, id: int | None, changes: Mapping[str, str]) -> AgentOrTeam:
+def edit(
+    tx: Tx, member_id: str, id: int | None, changes: Mapping[str, str], tools: ListEdit | None = None
+) -> AgentOrTeam:
     """Sets the fields in `changes`, and leaves the rest as they are. A new agent may be run only by its maker."""
     agent = described(tx, member_id, id, profile_with(tx, member_id, id, changes))
     if agent.is_team:
@@ -51,6 +53,11 @@ def edit(tx: Tx, member_id: str, id: int | None, changes: Mapping[str, str]) -> 
         if runtime not in [each.id for each in runtimes_for(tx, agent.owner)]:
             raise bad_field("runtime", "The agent's owner may not use that runtime. Pick another")
         agent = replace(agent, runtime=runtime)
+    if tools and (refused := [name for name in tools.added if name not in tools_for(tx, agent.owner)]):
+        raise bad_field("tools", f"The agent's owner may not use {', '.join(refused)}. Remove it here")
+    agent = replace(agent, tools=tools.applied_to(agent.tools)) if tools else agent
+    if agent.tools and (chosen := tx.roster.runtimes.get(agent.runtime or "")) and chosen.kind == "a2a":
+        raise bad_field("tools", "An agent on an A2A runtime brings its own tools, and cannot be given any")
     if "monthly_usd" in changes:
         agent = replace(agent, monthly_usd=_budget(changes["monthly_usd"].strip()))
     return roster_sync.save(tx, agent, by=member_id)
@@ -103,6 +110,11 @@ def is_orphan(roster: Roster, colleague: AgentOrTeam) -> bool:
 def runtimes_for(tx: Tx, owner_id: str | None) -> list[RuntimeRecord]:
     owner = _owner(tx, owner_id)
     return [each for each in tx.roster.runtimes.values() if access.may_use(owner, each, tx.roster)]
+
+
+def tools_for(tx: Tx, owner_id: str | None) -> list[str]:
+    """Returns the names of the tools that this person's agents may list."""
+    return tool_access.listable_by(tx.roster, _owner(tx, owner_id))
 
 
 def managed(tx: Tx, member_id: str, id: int | None) -> AgentOrTeam:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from core import outbox, owners
 from core.domain.notices import Notice
-from core.domain.records import ListedGroup, ToolRecord
+from core.domain.records import ListedGroup
 from core.domain.roster import is_group
 from core.store import Tx
 
@@ -61,7 +61,7 @@ def _listings(tx: Tx) -> Iterator[tuple[str, str, str | None]]:
     for runtime in tx.roster.runtimes.values():
         concerned = {runtime.owner, *(each.owner for each in agents if each.runtime == runtime.id)}
         lists += [(ids, f"the runtime `{runtime.id}`", concerned) for ids in (runtime.access, runtime.approvers)]
-    for tool in tx.all(ToolRecord):
+    for tool in tx.roster.tools.values():
         concerned = {None, *(each.owner for each in agents if tool.id in each.tools)}
         lists += [(ids, f"the tool `{tool.id}`", concerned) for ids in (tool.access, tool.approvers)]
     for ids, place, concerned in lists:

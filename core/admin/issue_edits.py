@@ -7,12 +7,17 @@ from core import issues
 from core.admin import issue_settings
 from core.domain.notices import bad_field
 from core.domain.records import AgentOrTeam, Issue
+from core.inbound import channel_instructions
 from core.store import Tx
 
 
 def apply(tx: Tx, member_id: str, issue_id: int, changes: Mapping[str, Any], note: str, note_markup: str) -> None:
-    """Sets what is in `changes`. The assignee comes last, so that its preview follows the new settings."""
+    """Sets what is in `changes`, where "instructions" has the ids of those to remove.
+
+    The assignee comes last, so that its preview follows the new settings.
+    """
     who = (tx, member_id, issues.open_in(tx, tx.get(Issue, issue_id).channel).channel)
+    channel_instructions.remove(tx, member_id, changes.get("instructions", ()))
     if "status" in changes:
         if not changes["status"]:
             raise bad_field("status", "Write a status, such as in review")

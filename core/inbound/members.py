@@ -3,6 +3,7 @@
 import math
 
 from core import outbox, owners
+from core.automations import manage, rules
 from core.domain import access
 from core.domain.records import Automation, Member, OutboxKind
 from core.domain.states import Cause, PreviewMode
@@ -55,7 +56,7 @@ def _stop_agents_of(tx: Tx, member: Member) -> None:
 def _tell_admins(tx: Tx) -> None:
     """Tells each admin once of each deactivated owner. Slack may list the owner before the admin, or after."""
     owner_ids = {each.owner for each in tx.roster.colleagues if each.owner and not each.archived}
-    owner_ids |= {each.owner for each in tx.all(Automation)}
+    owner_ids |= {each.owner for each in tx.all(Automation, state=rules.LISTED)}
     for owner in tx.all(Member, id=tuple(owner_ids), is_active=False):
         for admin_id in owners.admins(tx):
             if outbox.take_turn_to_say(tx, math.inf, f"owner gone:{owner.id}:{admin_id}"):
@@ -63,4 +64,4 @@ def _tell_admins(tx: Tx) -> None:
 
 
 def _has_automations(tx: Tx, member: Member) -> bool:
-    return bool(tx.find(Automation, owner=member.id))
+    return bool(manage.owned_by(tx, member.id))

@@ -155,3 +155,38 @@ async def test_someone_with_no_agents_gets_no_empty_picker(company, bob, guest):
     assert "there is no agent that you may run" in bob.modal
     await bob.open_home()
     assert "team_new" not in buttons(company.bob.home)
+
+
+async def test_the_form_offers_the_tools_that_the_owner_may_use_and_the_card_lists_them(company, ada, bob):
+    await bob.begin("agent")
+    assert "tools" not in inputs(bob)
+    await company.restart(
+        tools={"web": {"access": "workspace"}, "slack": {"access": [BOB]}, "later": {"access": [ADA]}}
+    )
+    await bob.begin("agent")
+    assert [each["value"] for each in inputs(bob)["tools"]["element"]["options"]] == ["slack", "web"]
+    assert await bob.submit(handle="scribe", tools=["slack", "web"]) == {}
+    assert "*Tools:* `slack`, `web`" in bob.modal
+
+    await bob.begin("agent")
+    await company.restart(tools={"slack": {"access": []}})
+    assert "may not use slack" in (await bob.submit(handle="poet", tools=["slack"]))["tools"]
+    await edit(bob, "scribe")
+    assert "slack (no longer allowed)" in bob.modal
+    await bob.submit(tools=["web"])
+    assert stored(company, "scribe").tools == ("web",)
+
+
+async def test_the_issue_form_lists_and_removes_standing_instructions(company, channel, ada):
+    await channel.say("!remember Answer in <German>")
+    await channel.say("!remember Be brief", by=company.bob)
+    await channel.command("/beckon issue")
+    assert f"*1.* <@{ADA}>: Answer in &lt;German&gt;\n*2.* <@{BOB}>: Be brief" in ada.modal
+    first, _ = inputs(ada)["instructions"]["element"]["options"]
+    assert await ada.submit(instructions=[first["value"]]) == {}
+    assert "by Ada" in channel.notices()[-1]
+    facts = await channel.command("/beckon issue", by=company.guest)
+    assert "Be brief" in facts and "German" not in facts
+    await channel.ask("@reviewer look")
+    given = company.call("reviewer").system + company.call("reviewer").prompt
+    assert "Be brief" in given and "German" not in given
