@@ -119,8 +119,7 @@ def _unless_announced(tx: Tx, command: Command) -> View | None:
 
 
 def _issue(tx: Tx, command: Command) -> View:
-    issue = issues.open_in(tx, command.channel)
-    return commands.issue(issue, tx.roster.get(issue.assignee_id), tx.settings)
+    return issue_presenter.facts(tx, command.channel)
 
 
 def _issue_form(tx: Tx, command: Command) -> Json | None:

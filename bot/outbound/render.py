@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bot import presenters
 from bot.inbound import messages
 from bot.outbound import answer_posts, run_posts
-from bot.presenters import automations, changes
+from bot.presenters import automations, changes, takeover
 from bot.slack import UPLOAD, Identity, Json
 from bot.views import comments, notices
 from bot.views.blocks import View
@@ -74,7 +74,8 @@ class _Composer:
         return self._direct(self._notice())
 
     def owner_gone(self) -> Call | None:
-        return None
+        view = takeover.message(self.tx, self.entry.details["owner"])
+        return self._direct(view) if view else None
 
     def change(self) -> Call:
         return self._post(changes.message(self.tx, self.entry))
