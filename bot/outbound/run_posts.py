@@ -1,12 +1,14 @@
-"""Works out the next change to the messages that are edited in place: status lines, and Continue."""
+"""Works out the next change to what is edited in place: a status line, Slack's thread status, or Continue."""
 
 from dataclasses import dataclass
 
+from bot.slack import Json
 from bot.views import runs as views
 from bot.views.blocks import View
+from bot.views.comments import persona
 from core.domain.records import Discussion, OutboxEntry, Run
 from core.domain.states import RunState
-from core.queueing import pauses, runs, thread_requests
+from core.queueing import live_lines, pauses, runs, thread_requests, thread_status
 from core.store import Tx
 
 
@@ -28,6 +30,7 @@ def status_line(tx: Tx, entry: OutboxEntry) -> Change | None:
         return None
     runtime = tx.roster.runtimes.get(run.runtime)
     shows_progress = run.state == RunState.RUNNING and thread_requests.newest_discussion(tx, run) == entry.discussion_id
+    words = live_lines.words(tx, run) if shows_progress else ""
     view = views.status(
         run,
         tx.roster[run.agent_id],
@@ -37,9 +40,17 @@ def status_line(tx: Tx, entry: OutboxEntry) -> Change | None:
         request=request,
         is_behind=bool(runs.ahead_of(tx, run)),
         shows_progress=shows_progress,
+        words=words,
     )
-    has_words = shows_progress and run.progress and views.words_of(run.progress)
-    return Change(view, request.line_ts, "failure" if has_failed else "words" if has_words else "status")
+    return Change(view, request.line_ts, "failure" if has_failed else "words" if words else "status")
+
+
+def thread_status_arguments(tx: Tx, entry: OutboxEntry) -> Json | None:
+    """Returns what Slack's thread status is set to, or None if the run has a line or has ended by now."""
+    run = tx.get(Run, entry.about)
+    if entry.details:
+        return {"status": ""}
+    return {"status": "is working…", **persona(tx.roster[run.agent_id])} if thread_status.is_wanted(run) else None
 
 
 def pause(tx: Tx, entry: OutboxEntry) -> Change | None:

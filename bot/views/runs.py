@@ -19,15 +19,14 @@ from bot.views.blocks import (
     simple,
     title,
 )
-from bot.views.comments import left_out
+from bot.views.comments import answer, left_out
 from bot.views.notices import CAUSES
-from core.domain import control_text
 from core.domain.jobs import Progress, Usage
 from core.domain.records import AgentOrTeam, Approval, Run, ThreadRequest, Trigger
 from core.domain.states import ACTIVE, ApprovalState, Cause, RunState
 
 PLAN_ITEMS = 10
-WORDS_CHARS = 400
+EARLIER_STEPS = 4
 DETAIL_CHARS = 8000
 MARKS = {"completed": "✓", "in_progress": "▸", "pending": "○"}
 OUTDATED_LINE = View("This status is out of date.", [context("This status is out of date.")])
@@ -50,6 +49,7 @@ def status(
     request: ThreadRequest | None = None,
     is_behind: bool = False,
     shows_progress: bool = True,
+    words: str = "",
 ) -> View:
     """Draws the status line of one thread's request. An edit would lose a custom name, so the text names the agent."""
     who, more = title(agent), [context(note) for note in left_out(run.skipped)]
@@ -64,7 +64,7 @@ def status(
             text = f"{who} waits for its turn."
         case RunState.RUNNING if shows_progress:
             text = f"{who} is working · {duration(now - (run.started_at or now))}"
-            more = _progress(run.progress or Progress())
+            more = _progress(run.progress or Progress(), words)
         case RunState.RUNNING:
             text, more = f"{who} is working on this, together with comments in other threads.", []
         case RunState.FAILED:
@@ -83,11 +83,6 @@ def stop_button(run_id: int, discussion_id: int | None = None, style: str | None
 
 def interrupt_button(waiting_run_id: int) -> Json:
     return button("Interrupt with this", "run_interrupt", waiting_run_id)
-
-
-def words_of(progress: Progress) -> str:
-    """Returns what the agent has said so far, on one line and without its reasoning or control text."""
-    return " ".join(word for part in control_text.parts(progress.words) for word in part.text.split())
 
 
 def failure(run: Run) -> str:
@@ -155,14 +150,14 @@ def _button(text: str, action_id: str, run_id: int, discussion_id: int | None, s
     return button(text, action_id, f"{run_id}:discussion:{discussion_id}" if discussion_id else run_id, style)
 
 
-def _progress(progress: Progress) -> list[Json]:
+def _progress(progress: Progress, words: str) -> list[Json]:
     first = max(
         0, next((n for n, item in enumerate(progress.plan) if item.status != "completed"), len(progress.plan)) - 3
     )
     plan = [
         f"{MARKS[item.status]} {clip(escape(item.text), 200)}" for item in progress.plan[first : first + PLAN_ITEMS]
     ]
-    step = f"Now: {clip(escape(progress.step), 300)}" if progress.step else ""
-    words = words_of(progress)
-    said = "“" + ("…" if len(words) > WORDS_CHARS else "") + escape(words[-WORDS_CHARS:]) + "”" if words else ""
-    return [context(text) for text in ("\n".join(plan), step, said) if text]
+    steps = [f"· {clip(escape(step), 200)}" for step in progress.earlier_steps[-EARLIER_STEPS:]]
+    steps += [f"Now: {clip(escape(progress.step), 300)}"] if progress.step else []
+    notes = [context("\n".join(lines)) for lines in (plan, steps) if lines]
+    return [*notes, *(answer(words, present=[]).blocks if words else [])]  # with nobody present, it pings nobody

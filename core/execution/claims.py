@@ -11,7 +11,7 @@ from core.domain.jobs import Progress
 from core.domain.records import Run, RuntimeRecord, Upload, WorkerLease
 from core.domain.states import RunState
 from core.execution import answers, prompt_store, run_files, starting, worker_facts
-from core.queueing import approvals, queue, runs, thread_requests
+from core.queueing import approvals, live_lines, queue, runs, thread_requests
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
 from core.store import Topic, Tx, queries
 
@@ -95,8 +95,9 @@ def _own_run(tx: Tx, worker: str, runtime: str, run_id: int) -> Run:
 
 
 def _note_progress(tx: Tx, run: Run, progress: Progress | None) -> None:
-    if progress and not run.read_deleted and tx.change(run, progress=progress).has_line:
-        outbox.refresh_line(tx, run, thread_requests.newest_discussion(tx, run))
+    """Takes progress from a heartbeat, as workers of release 0.1 send it. Heartbeats are seldom enough to draw each."""
+    if progress and live_lines.store(tx, run, progress).has_line:
+        live_lines.draw(tx, run)
 
 
 def _renew(tx: Tx, report: CheckIn, runtime: RuntimeRecord | None) -> float:

@@ -8,10 +8,18 @@ from core.config.runtimes import KINDS
 from core.domain.notices import Notice, Refusal
 from core.domain.records import Comment, Member, Run, ThreadRequest, Trigger
 from core.domain.states import ACTIVE, LIVE, ApprovalState, Cause, RunState, TriggerState
-from core.queueing import approvals, fallbacks, gate, handoffs, leader_reports, queue, thread_requests, unattended
+from core.queueing import (
+    approvals,
+    fallbacks,
+    gate,
+    handoffs,
+    leader_reports,
+    live_lines,
+    queue,
+    thread_requests,
+    unattended,
+)
 from core.store import Topic, Tx
-
-REFRESH_SECONDS = 60
 
 
 def end(tx: Tx, run: Run, state: RunState, **changes: Any) -> Run:
@@ -49,10 +57,8 @@ def on_deadline(tx: Tx, run: Run) -> None:
         fail(tx, run, Cause.WAITED_TOO_LONG)
     elif run.state == RunState.WAITING:
         queue.show_line(tx, tx.change(run, due_at=gives_up_at))
-    elif (run := tx.change(run, due_at=tx.now + REFRESH_SECONDS)).has_line:
-        outbox.refresh_line(tx, run, thread_requests.newest_discussion(tx, run))
     else:
-        queue.show_line(tx, run)
+        live_lines.draw(tx, run)
 
 
 def note_line_shown(tx: Tx, run_id: int, discussion_id: int | None, shows: str, ts: str) -> None:

@@ -36,7 +36,7 @@ async def test_the_line_shows_the_plan_the_step_and_the_latest_words(company, ch
     await company.wait(10)
     plan = (PlanItem("Read", "completed"), PlanItem("Mend", "in_progress"), PlanItem("Test", "pending"))
     await laptop.progress(plan=plan, step="make test", words="Nearly\nthere")
-    assert "✓ Read\n▸ Mend\n○ Test\nNow: make test\n“Nearly there”" in thread.notices()[0]
+    assert "✓ Read\n▸ Mend\n○ Test\nNow: make test\nNearly\nthere" in thread.notices()[0]
 
 
 async def test_any_progress_fits_slacks_limits_and_pings_nobody(company, channel):
@@ -45,7 +45,7 @@ async def test_any_progress_fits_slacks_limits_and_pings_nobody(company, channel
     flood = "<!channel> & @here " * 500
     await laptop.progress(plan=(PlanItem(flood, "pending"),) * 100, step=flood, words=flood + "the end")
     await company.wait(10)
-    assert "the end”" in thread.notices()[0]
+    assert "the end" in thread.notices()[0]
     assert notified(company) == []
 
 
