@@ -144,6 +144,11 @@ class _Composer:
     def status(self) -> Call | None:
         return self._change(run_posts.status_line(self.tx, self.entry))
 
+    def thread_status(self) -> Call | None:
+        status = run_posts.thread_status_arguments(self.tx, self.entry)
+        where = {"channel_id": self.channel, "thread_ts": self._thread_ts()}
+        return self._call("assistant.threads.setStatus", **where, **status) if status else None
+
     def _change(self, change: run_posts.Change | None) -> Call | None:
         if not change:
             return None

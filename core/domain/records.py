@@ -537,6 +537,7 @@ class OutboxKind(StrEnum):
     DIRECT = auto()
     OWNER_GONE = auto()
     STATUS = auto()
+    THREAD_STATUS = auto()
     REACTION = auto()
 
 
