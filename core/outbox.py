@@ -76,6 +76,12 @@ def refresh_line(tx: Tx, run: Run, discussion_id: int | None = None) -> None:
         _add(tx, OutboxKind.STATUS, lane, issue_id=run.issue_id, discussion_id=discussion_id, about=run.id)
 
 
+def set_thread_status(tx: Tx, issue_id: int, discussion_id: int | None, **fields: Any) -> None:
+    """Queues a change of Slack's own status in a thread, apart from the thread's posts so that it holds none up."""
+    lane = f"status:{discussion_id}"
+    _add(tx, OutboxKind.THREAD_STATUS, lane, issue_id=issue_id, discussion_id=discussion_id, **fields)
+
+
 def take_turn_to_say(tx: Tx, seconds: float, subject: str) -> bool:
     """Returns true at most once in that time for each subject."""
     told = tx.find(Throttle, id=subject)
