@@ -48,6 +48,7 @@ class Workspace:
     horizon: float  # nothing older triggers: the first start, or the end of what retention has erased
     deliverer: str = ""
     deliverer_until: float = 0
+    has_erased_words: bool = False  # SQLite's search index is yet to be rewritten without them
     is_caught_up: bool = False  # catch-up has read every channel once
     checked_at: float = 0  # written by the health check, to see whether the database takes writes
 

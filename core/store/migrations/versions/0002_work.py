@@ -222,6 +222,7 @@ def _add_tables() -> None:
 
 
 def _add_columns() -> None:
+    _column("workspace", "has_erased_words", sa.Boolean, sa.false())
     _column("workspace", "is_caught_up", sa.Boolean, sa.false())
     _column("workspace", "checked_at", sa.Double, "0")
     _column("members", "time_zone", sa.Text, "")
