@@ -57,6 +57,12 @@ def post_to_dm(tx: Tx, kind: OutboxKind, member_id: str, **fields: Any) -> None:
     _add(tx, kind, f"dm:{member_id}", issue_id=None, member_id=member_id, **fields)
 
 
+def post_aside(tx: Tx, direct: OutboxEntry, details: dict[str, str]) -> None:
+    """Queues a direct message again with other details, where it does not wait behind the original."""
+    fields = {"issue_id": None, "member_id": direct.member_id, "notice": direct.notice, "details": details}
+    _add(tx, direct.kind, f"aside:{direct.member_id}", **fields)
+
+
 def thread_of(comment: Comment) -> int | None:
     """Returns where a private message about the comment goes. Slack shows none in a thread that has no reply yet."""
     return None if comment.standing and comment.standing.top_level else comment.discussion_id

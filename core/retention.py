@@ -5,7 +5,7 @@ A discussion goes whole, with its triggers and previews, and a run goes once no 
 
 import sqlalchemy as sa
 
-from core import erasure, outbox
+from core import erasure, outbox, word_index
 from core.domain.records import Conversation, Issue, OutboxEntry, OutboxKind, Prompt
 from core.domain.states import AutomationState, CommentState, TriggerState
 from core.store import Topic, Tx, tables
@@ -49,7 +49,7 @@ def purge(tx: Tx) -> bool:
     told = tables.told.c
     tx.connection.execute(sa.delete(tables.told).where(told.id.startswith(SENT_MODAL), told.at < tx.now - outbox.DAY))
     if not (before := cutoff(tx)):
-        return False
+        return word_index.rewrite_some(tx)
     quiet = _quiet_discussions(before)
     found = tx.connection.execute(quiet.order_by(_discussions.issue_id).limit(AT_ONCE)).all()
     for issue_id in sorted({issue_id for _, issue_id in found}):
@@ -60,7 +60,7 @@ def purge(tx: Tx) -> bool:
     _erase_runs(tx, spent)
     workspace = tx.lock_workspace()
     tx.change(workspace, horizon=max(workspace.horizon, before))  # what is erased must not look new when read again
-    return AT_ONCE in (len(found), len(spent))
+    return AT_ONCE in (len(found), len(spent)) or word_index.rewrite_some(tx)
 
 
 def erase_issue(tx: Tx, issue: Issue) -> None:
@@ -131,6 +131,7 @@ def _delete_discussions(tx: Tx, ids: list[int] | sa.Select[int]) -> None:
     for table in _OF_DISCUSSION:
         _delete(tx, table.c.discussion_id, ids)
     _delete(tx, _discussions.id, ids)
+    word_index.note_erasure(tx)
     tx.topics.add(Topic.ERASED)
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from bot import metrics
 from bot.inbound import messages
-from bot.outbound import render
+from bot.outbound import answer_posts, render
 from bot.outbound.patience import Failures
 from bot.outbound.render import POST, Call
 from bot.slack import Identity, RateLimited, Refused, Slack, Unclear, backoff, bucket
@@ -105,6 +105,8 @@ class Deliverer:
 
     async def _try(self, entry: OutboxEntry, call: Call, failures: Failures) -> Done | None:
         """Sends the entry, unless it has failed for too long. Returns None if the lane is to be read again."""
+        if entry.kind == OutboxKind.THREAD_STATUS:
+            return await self._try_once(entry, call)
         if await self._is_hopeless(entry, failures) and failures.sends > 1:
             await self._store.run(_give_up, entry, failures.error, kept_failing=True)
             return None
@@ -115,6 +117,16 @@ class Deliverer:
             failures.add(str(failure), self._store.clock(), successes)
             failures.sends += 1
             raise
+
+    async def _try_once(self, entry: OutboxEntry, call: Call) -> Done | None:
+        """Sends what is not worth a second attempt. If its fate is unclear, it counts as delivered."""
+        try:
+            with contextlib.suppress(Unclear):
+                await self._slack.call(call.method, **call.arguments)
+        except (Refused, RateLimited):
+            await self._store.run(outbox.discard, entry)
+            return None
+        return call.receipt, ""
 
     async def _is_hopeless(self, entry: OutboxEntry, failures: Failures) -> bool:
         if not failures.are_too_many(self._store.clock()):
@@ -144,6 +156,9 @@ class Deliverer:
             except Refused as refusal:
                 if (call.method, refusal.error) in ALREADY_SO:
                     return call.receipt, ""
+                if entry.kind == OutboxKind.ANSWER and refusal.error in BLOCKS_REFUSED and call.arguments.get("blocks"):
+                    await self._store.run(answer_posts.send_as_text, entry)
+                    return None
                 if not (instead := _instead(entry, call, refusal.error)):
                     await self._store.run(_give_up, entry, refusal.error)
                     return None

@@ -18,7 +18,7 @@ from core.domain.records import (
 )
 from core.domain.states import CommentState
 from core.inbound import drafts, undelivered
-from core.queueing import pauses, previews, runs
+from core.queueing import pauses, previews, runs, thread_status
 from core.store import Tx
 
 
@@ -55,6 +55,8 @@ def _delivered(tx: Tx, entry: OutboxEntry, receipt: Receipt, ts: str) -> None:
             runs.note_line_shown(tx, entry.about, entry.discussion_id, receipt.shows, ts)
         case OutboxKind.PAUSE if receipt.shows == "continue" and entry.discussion_id:
             pauses.note_posted(tx, entry.discussion_id, ts)
+        case OutboxKind.THREAD_STATUS:
+            thread_status.note_shown(tx, entry)
         case OutboxKind.FILE:
             tx.remove(HandedFile(id=entry.about, name="", content=b""))
 

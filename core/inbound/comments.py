@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from core import erasure, issues, outbox
+from core import erasure, issues, outbox, word_index
 from core.automations import follow_ups, watches
 from core.domain import limits
 from core.domain.mentions import Mentions
@@ -22,7 +22,7 @@ from core.domain.records import (
     position_of,
 )
 from core.domain.states import Cause, CommentKind, CommentState, RunState
-from core.inbound import authors, dispatch
+from core.inbound import authors, channel_instructions, dispatch
 from core.queueing import previews, runs
 from core.store import Tx
 
@@ -44,6 +44,7 @@ class Message:
     text: str = ""
     mentions: Mentions = Mentions()
     uploads: tuple[Upload, ...] = ()
+    link_previews: str = ""
 
 
 def store(tx: Tx, issue: Issue, discussion: Discussion, message: Message, *, live: bool) -> None:
@@ -56,7 +57,7 @@ def store(tx: Tx, issue: Issue, discussion: Discussion, message: Message, *, liv
         if not known:
             _add(tx, discussion, message, CommentState.DELETED)
         elif known.state != CommentState.DELETED:
-            delete(tx, known)
+            _delete(tx, known)
         return
     if known and (known.state == CommentState.DELETED or message.is_ours):
         return
@@ -64,6 +65,8 @@ def store(tx: Tx, issue: Issue, discussion: Discussion, message: Message, *, liv
         old_text, known = known.text, _edit(tx, issue, discussion, known, message)
         if not known.member_id and known.text != old_text:
             watches.consider(tx, issue, known, old_text, live=live)
+    elif known and live and message.version == known.version and _has_other_attachments(known, message):
+        known = tx.change(known, link_previews=message.link_previews, uploads=message.uploads)
     if known and known.state != CommentState.CONTEXT:
         return
     may_trigger = message.member_id and not message.is_ours and (live or _was_heard(tx, issue, message))
@@ -77,7 +80,13 @@ def store(tx: Tx, issue: Issue, discussion: Discussion, message: Message, *, liv
 
 def delete(tx: Tx, comment: Comment) -> None:
     """Takes back all that the comment asked for, and erases it. A tombstone stays, so that no retry brings it back."""
-    comment = tx.change(comment, state=CommentState.DELETED, text="", mentions=Mentions(), uploads=())
+    _delete(tx, comment)
+    word_index.note_erasure(tx)
+
+
+def _delete(tx: Tx, comment: Comment) -> None:
+    comment = tx.change(comment, state=CommentState.DELETED, text="", mentions=Mentions(), uploads=(), link_previews="")
+    channel_instructions.follow_comment(tx, comment)
     triggers = tx.all(Trigger, comment_id=comment.id)
     previews.withdraw(tx, triggers, Cause.DELETED)
     runs.drop_requests(tx, triggers, Cause.DELETED)
@@ -99,13 +108,18 @@ def _withhold_answers(tx: Tx, run: Run) -> None:
             outbox.discard(tx, linked[discussion_id])
         if tx.find(OutboxEntry, kind=OutboxKind.ANSWER, about=answer.id):
             if asking.isdisjoint([answer.discussion_id, *linked]):
-                delete(tx, answer)
+                _delete(tx, answer)
         elif not answer.ts:  # it was given up, so nobody could delete it in Slack
-            delete(tx, answer)
+            _delete(tx, answer)
     for entry in tx.all(OutboxEntry, kind=OutboxKind.FILE, run_id=run.id):
         if entry.discussion_id not in asking:
             outbox.discard(tx, entry)
             tx.remove(HandedFile(id=entry.about, name="", content=b""))
+
+
+def _has_other_attachments(known: Comment, message: Message) -> bool:
+    """Returns whether a link has got its preview, or a file was removed. Neither gives a message a new version."""
+    return bool(message.link_previews) or len(message.uploads) < len(known.uploads)
 
 
 def _was_heard(tx: Tx, issue: Issue, message: Message) -> bool:
@@ -133,6 +147,7 @@ def _add(tx: Tx, discussion: Discussion, message: Message, state: CommentState) 
         agent_id=agent.id if agent else None,
         app_name=message.app_name or message.agent,
         app_ids=message.app_ids,
+        link_previews=message.link_previews,
         text=message.text,
         mentions=message.mentions,
         uploads=message.uploads,
@@ -149,11 +164,14 @@ def _edit(tx: Tx, issue: Issue, discussion: Discussion, old: Comment, message: M
         text=message.text,
         mentions=message.mentions,
         uploads=message.uploads,
+        link_previews=message.link_previews,
         is_edited=old.is_edited or message.text != old.text,
     )
+    if CommentKind.REMEMBER in (old.kind, new.kind) and new.text != old.text:
+        channel_instructions.follow_comment(tx, new)
     if old.is_readable and not new.is_readable:
         erasure.erase_comment(tx, old)
-    if CommentKind.LATER in (old.kind, new.kind) and new.text != old.text:
+    if new.member_id and CommentKind.LATER in (old.kind, new.kind) and new.text != old.text:
         follow_ups.revise(tx, new)
     crossed_limit = (len(new.text) > limits.COMMENT_CHARS) != (len(old.text) > limits.COMMENT_CHARS)
     if crossed_limit or (new.kind, new.mentions) != (old.kind, old.mentions):

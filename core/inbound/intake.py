@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
-from core import issues, rereading, retention
+from core import issues, rereading, retention, word_index
 from core.domain.records import Comment, Discussion, Issue, Member, position_of
 from core.domain.states import CommentState
-from core.inbound import after_delivery, authors, comments, dispatch
+from core.inbound import after_delivery, authors, channel_instructions, comments, dispatch
 from core.inbound.after_delivery import Receipt
 from core.inbound.comments import Message
 from core.store import Topic, Tx, database, queries
@@ -58,10 +58,14 @@ def take(tx: Tx, batch: Batch, *, live: bool, whole_threads: Iterable[str] = ())
         if not cutoff or ts in fresh or tx.find(Discussion, issue_id=issue.id, ts=ts)  # what was erased stays so
     }
     for message in sorted(batch.messages, key=lambda message: position_of(message.ts)):
+        if cutoff and (message.is_deleted or message.version):
+            channel_instructions.follow_expired(tx, issue.id, message.ts, message.text)
         if discussion := touched.get(message.thread_ts):
             is_live = live and _written_at(message.ts) >= cutoff
             store = partial(comments.store, tx, issue, discussion, message, live=is_live)
             _attempt(tx, store, f"Message {message.ts} in {issue.channel} cannot be stored", is_alone=live)
+    if Topic.ERASED in tx.topics:
+        word_index.note_erasure(tx)
     unnamed = {each.thread_ts for each in batch.messages if authors.was_refused(tx, each.member_id)}
     tx.topics.update([Topic.LOOKUPS] if unnamed else [])
     for ts, discussion in touched.items():

@@ -39,16 +39,19 @@ def report(tx: Tx, entry: OutboxEntry, error: str, *, kept_failing: bool) -> Non
 
 def report_delay(tx: Tx, entry: OutboxEntry, error: str) -> None:
     """Tells the first person whom a failing entry holds up. If Slack takes that message, it is not down."""
+    if entry.kind == OutboxKind.DIRECT and entry.details.get("text") and "is_copied" not in entry.details:
+        outbox.post_aside(tx, entry, details=entry.details | {"text": "", "delayed": entry.key})
+        tx.change(entry, details=entry.details | {"is_copied": "yes"})
     for held in tx.all(OutboxEntry, lane=entry.lane) if entry.issue_id else ():
         if people := _waiting_for(tx, held) or ([held.member_id] if held.kind == OutboxKind.PREVIEW else []):
-            details = _details(tx, entry, error) | {"entry": entry.key}
+            details = _details(tx, entry, error) | {"delayed": entry.key}
             outbox.to_dm(tx, Notice.DELAYED, people[-1] or "", None, **details)
             return
 
 
 def is_outdated(tx: Tx, entry: OutboxEntry) -> bool:
     """Returns whether the entry reports a delay that is over."""
-    return entry.notice == Notice.DELAYED and not tx.find(OutboxEntry, key=entry.details["entry"])
+    return "delayed" in entry.details and not tx.find(OutboxEntry, key=entry.details["delayed"])
 
 
 def _waiting_for(tx: Tx, entry: OutboxEntry) -> list[str]:
@@ -98,8 +101,8 @@ def _wind_up(tx: Tx, entry: OutboxEntry) -> tuple[str, int | None]:
             comment = tx.get(Comment, entry.about)
             outbox.reset_throttle(tx, f"everyone:{entry.issue_id}")
             outbox.to_member(tx, Notice.NOBODY_NOTIFIED, comment.member_id or "", comment, reason="refused")
-        case OutboxKind.DIRECT if entry.notice and entry.details.get("text"):  # the text may be what Slack objects to
-            outbox.to_dm(tx, entry.notice, entry.member_id or "", None, **entry.details | {"text": ""})
+        case OutboxKind.DIRECT if entry.details.get("text") and "is_copied" not in entry.details:
+            outbox.post_aside(tx, entry, details=entry.details | {"text": ""})  # the text may be what Slack objects to
     return "", None
 
 

@@ -12,7 +12,6 @@ from core.store import Tx
 ISSUE_WORD = "\ue000{}"  # nobody types this private character
 ISSUES_AS_WORDS = 50  # for more, leaving out the other issues' comments one by one is quicker
 NEWEST = 1000
-PAGES_PER_STEP = 200
 
 _SQLITE = sa.text(
     "SELECT id FROM comment_words CROSS JOIN comments ON comments.id = comment_words.rowid "
@@ -34,8 +33,6 @@ _POSTGRESQL = (
         "SELECT id FROM found ORDER BY id DESC LIMIT :count"
     ),
 )
-_MERGE = sa.text("INSERT INTO comment_words(comment_words, rank) VALUES ('merge', :pages)")
-_CHANGES = sa.text("SELECT total_changes()")
 
 
 def find(tx: Tx, words: list[str], issue_ids: Collection[int], count: int) -> list[int]:
@@ -50,18 +47,6 @@ def find(tx: Tx, words: list[str], issue_ids: Collection[int], count: int) -> li
         if len(found := list(tx.connection.scalars(statement, values | {"words": " ".join(words)}))) == count:
             break
     return found
-
-
-def drop_erased_words(tx: Tx) -> bool:
-    """Rewrites a part of SQLite's index, which until then only notes that words are erased. Returns if more is left.
-
-    One step rewrites the whole of a small index. PostgreSQL's own vacuum does this, for its tables too.
-    """
-    if tx.connection.dialect.name != "sqlite":
-        return False
-    before = tx.connection.scalar(_CHANGES)
-    tx.connection.execute(_MERGE, {"pages": -PAGES_PER_STEP})
-    return bool(tx.connection.scalar(_CHANGES) - before > PAGES_PER_STEP)
 
 
 def _quoted(word: str) -> str:
