@@ -10,6 +10,7 @@ from bot.inbound import messages
 from bot.slack import Refused, Slack, Unclear
 from core.domain import limits
 from core.domain.records import Upload
+from core.execution.run_files import Unposted
 from core.runtimes.protocol import RunFailure
 
 FILE_HOSTS = {
@@ -29,10 +30,11 @@ async def download(slack: Slack, upload: Upload) -> bytes:
 
 async def complete(slack: Slack, upload: Upload) -> Upload:
     """Asks Slack about a file of which the message gave only the id, as in a channel shared with another company."""
-    if upload.url or upload.text:
+    if upload.url or upload.text or isinstance(upload, Unposted):
         return upload
     try:
-        return messages.upload((await slack.insist("files.info", file=upload.attachment.id))["file"])
+        found = await slack.insist("files.info", file=upload.posted_as or upload.attachment.id)
+        return messages.upload(found["file"])
     except Refused as refusal:
         raise RunFailure(f"Slack did not hand it over: {refusal.error}") from None
     except Unclear:
@@ -41,8 +43,8 @@ async def complete(slack: Slack, upload: Upload) -> Upload:
 
 async def save(slack: Slack, upload: Upload, target: IO[bytes]) -> None:
     """Writes the file to `target`. A message can name any address, so the token goes only to Slack's file hosts."""
-    if upload.text:
-        target.write(upload.text.encode(errors="replace"))
+    if upload.text or isinstance(upload, Unposted):
+        target.write(upload.content if isinstance(upload, Unposted) else upload.text.encode(errors="replace"))
         return None
     _check_size(upload.attachment.size)
     api = URL(slack.client.base_url)

@@ -19,6 +19,7 @@ from core.documents import Reading
 from core.domain.jobs import Attachment
 from core.domain.records import Upload
 from core.execution.job_source import StoreJobSource
+from core.execution.run_files import Unposted
 from core.runtimes.calls import DownloadFile
 from core.runtimes.file_calls import DescribeFile, ReadFile
 from core.runtimes.protocol import RunFailure
@@ -37,14 +38,14 @@ class _Results(Generic[T]):
     def __init__(self, work: Callable[[Upload], Coroutine[Any, Any, T]], most: int) -> None:
         self._work = work
         self._most = most
-        self._tasks: dict[Upload, asyncio.Task[T]] = {}  # the one that was used last comes last
+        self._tasks: dict[Attachment, asyncio.Task[T]] = {}  # the one that was used last comes last
 
     async def of(self, upload: Upload) -> T:
-        task = self._tasks.pop(upload, None)
+        task = self._tasks.pop(upload.attachment, None)
         if not task:
             task = asyncio.create_task(self._work(upload))
-            task.add_done_callback(partial(self._ended, upload))
-        self._tasks[upload] = task
+            task.add_done_callback(partial(self._ended, upload.attachment))
+        self._tasks[upload.attachment] = task
         return await asyncio.shield(task)  # other runs may wait for it, though this one is stopped
 
     async def close(self) -> None:
@@ -53,17 +54,17 @@ class _Results(Generic[T]):
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
         self._tasks.clear()
 
-    def _ended(self, upload: Upload, task: asyncio.Task[T]) -> None:
+    def _ended(self, file: Attachment, task: asyncio.Task[T]) -> None:
         if task.cancelled() or task.exception():
-            self._tasks.pop(upload, None)
+            self._tasks.pop(file, None)
         else:
-            task.get_loop().call_later(KEPT_SECONDS, self._expire, upload)
+            task.get_loop().call_later(KEPT_SECONDS, self._expire, file)
         for oldest in [key for key, each in self._tasks.items() if each.done()][: -self._most]:
             del self._tasks[oldest]
 
-    def _expire(self, upload: Upload) -> None:
-        if upload in self._tasks and self._tasks[upload].done():
-            del self._tasks[upload]
+    def _expire(self, file: Attachment) -> None:
+        if file in self._tasks and self._tasks[file].done():
+            del self._tasks[file]
 
 
 class _Copy:
@@ -89,7 +90,7 @@ class FileCache:
         source.after(ReadFile, self._readings.of)
 
     async def describe(self, upload: Upload) -> Attachment:
-        return (await self._uploads.of(upload)).attachment
+        return (await self._complete(upload)).attachment
 
     async def download(self, upload: Upload) -> bytes:
         copy = await self._copies.of(upload)
@@ -100,8 +101,11 @@ class FileCache:
         for results in (self._readings, self._copies, self._uploads):
             await results.close()
 
+    async def _complete(self, upload: Upload) -> Upload:
+        return upload if isinstance(upload, Unposted) else await self._uploads.of(upload)
+
     async def _fetch(self, upload: Upload) -> _Copy:
-        whole = await self._uploads.of(upload)
+        whole = await self._complete(upload)
         async with self._downloads:
             copy = _Copy()
             await downloads.save(self._slack, whole, copy.file)
@@ -109,7 +113,7 @@ class FileCache:
             return copy
 
     async def _convert(self, upload: Upload) -> Reading:
-        whole = await self._uploads.of(upload)
+        whole = await self._complete(upload)
         if whole.text:
             return Reading(text=whole.text)
         if not (kind := documents.kind_of(whole.attachment)):

@@ -1,20 +1,22 @@
 """Decides which files a run is given, and which of those that were left out the thread has yet to hear of."""
 
-from dataclasses import dataclass, replace
+import mimetypes
+from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
 from core.domain import attachments
 from core.domain.jobs import Attachment
-from core.domain.records import Comment, Prompt, Run, Upload
+from core.domain.records import Comment, HandedFile, OutboxEntry, Prompt, Run, Upload
 from core.queueing import queue
-from core.runtimes.protocol import JobSourceRefusal
+from core.runtimes.protocol import JobSourceRefusal, RunFailure
 from core.store import Tx, queries
 from core.store.tables import comments
 
 COMMENTS_SEARCHED = 100
 MOST_NAMED = 20
 TOO_MANY_TO_NAME = "older files (too many to name)"
+_HANDED = "handed-"  # begins the id of a file that an agent handed back
 _WITH_FILES = queries.HISTORY.where(sa.text("uploads != '[]'"))  # as its index has it
 _POSTED_ANSWERS = queries.HISTORY.where(comments.c.agent_id.is_not(None), comments.c.ts.is_not(None))
 
@@ -26,12 +28,36 @@ class Choice:
     comments: tuple[Comment, ...]  # those that the taken files came with
 
 
+@dataclass(frozen=True)
+class Unposted(Upload):
+    """An agent's file that is not in Slack yet, when the next agent already asks for it."""
+
+    content: bytes = field(default=b"", compare=False, repr=False)
+
+
+def attach(tx: Tx, run: Run, discussion_id: int, file: HandedFile) -> None:
+    """Ties a file that the run handed back to its answer, so that other agents in the discussion are given it."""
+    media_type = mimetypes.guess_type(file.name)[0] or "application/octet-stream"
+    upload = Upload(Attachment(f"{_HANDED}{file.id}", file.name, media_type, len(file.content)), "")
+    for answer in tx.all(Comment, run_id=run.id, discussion_id=discussion_id):
+        tx.change(answer, uploads=(*answer.uploads, upload))
+
+
+def note_posted(tx: Tx, entry: OutboxEntry, slack_id: str) -> None:
+    for answer in tx.all(Comment, run_id=entry.run_id, discussion_id=entry.discussion_id) if entry.run_id else ():
+        posted = f"{_HANDED}{entry.about}"
+        uploads = (
+            replace(each, posted_as=slack_id) if each.attachment.id == posted else each for each in answer.uploads
+        )
+        tx.change(answer, uploads=tuple(uploads))
+
+
 def choose(tx: Tx, run: Run, requests: dict[int, Comment]) -> Choice:
     """Takes the requests' files, and then those of the rest of the run's discussions, newest first."""
     found = {each.id: each for id in run.discussions for each in _with_files(tx, id)} | requests
     files: dict[str, Attachment] = {}
     for comment in sorted(found.values(), key=lambda each: (each.id in requests, each.position), reverse=True):
-        for upload in comment.uploads:
+        for upload in comment.uploads if comment.agent_id != run.agent_id else ():
             files.setdefault(upload.attachment.id, replace(upload.attachment, comment_id=comment.id))
     taken, skipped = attachments.within_limits((file, file.name, file.size) for file in files.values())
     if len(skipped) > MOST_NAMED:
@@ -49,8 +75,16 @@ def find(tx: Tx, run: Run, attachment_id: str) -> Upload:
     for comment in tx.all(Comment, id=tuple(ids)) if listed else ():
         for upload in comment.uploads if comment.is_readable else ():
             if upload.attachment.id == attachment_id:
-                return upload
+                return _with_content(tx, upload) if comment.agent_id and not upload.posted_as else upload
     raise JobSourceRefusal("This file is not part of a run in progress")
+
+
+def _with_content(tx: Tx, upload: Upload) -> Upload:
+    if not upload.attachment.id.startswith(_HANDED):
+        return upload
+    if not (file := tx.find(HandedFile, id=int(upload.attachment.id.removeprefix(_HANDED)))):
+        raise RunFailure("it could not be posted in Slack")
+    return Unposted(upload.attachment, "", content=file.content)
 
 
 def not_yet_said(tx: Tx, run: Run, answer: Comment) -> tuple[str, ...]:
