@@ -1,0 +1,86 @@
+"""Makes small documents of each kind that a model is given."""
+
+import io
+import random
+import zipfile
+
+WORD_NAMESPACE = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+
+
+def _saved(save):
+    content = io.BytesIO()
+    save(content)
+    return content.getvalue()
+
+
+def pdf(*pages, password=None):
+    """Each page holds one line of text. With the empty password it is encrypted, but opens for anyone."""
+    from pypdf import PdfWriter
+    from pypdf.generic import DictionaryObject, NameObject, StreamObject
+
+    def names(**entries):
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
+
+    writer = PdfWriter()
+    font = names(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    for text in pages:
+        page, stream = writer.add_blank_page(600, 800), StreamObject()
+        stream.set_data(f"BT /F1 12 Tf 50 700 Td ({text}) Tj ET".encode())
+        page[NameObject("/Resources")] = names(Font=names(F1=font))
+        page.replace_contents(stream)
+    if password is not None:
+        writer.encrypt(password, "owner", algorithm="AES-128")
+    return _saved(writer.write)
+
+
+def word(paragraph, rows=()):
+    def text(words):
+        return f"<w:p><w:r><w:t>{words}</w:t></w:r></w:p>"
+
+    table = "".join("<w:tr>" + "".join(f"<w:tc>{text(cell)}</w:tc>" for cell in row) + "</w:tr>" for row in rows)
+    body = (
+        f'<w:document xmlns:w="{WORD_NAMESPACE}"><w:body>{text(paragraph)}<w:tbl>{table}</w:tbl></w:body></w:document>'
+    )
+
+    def save(target):
+        with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("word/document.xml", body)
+
+    return _saved(save)
+
+
+def workbook(**sheets):
+    """Each sheet is its cells, by address."""
+    import xlsxwriter
+
+    def save(target):
+        with xlsxwriter.Workbook(target) as book:
+            for name, cells in sheets.items():
+                sheet = book.add_worksheet(name)
+                for address, value in cells.items():
+                    sheet.write(address, value)
+
+    return _saved(save)
+
+
+def slides(*titles, rows=(), notes=""):
+    """The table and the notes are on the last slide."""
+    import pptx
+
+    deck = pptx.Presentation()
+    for title in titles:
+        slide = deck.slides.add_slide(deck.slide_layouts[5])
+        slide.shapes.title.text = title
+    table = slide.shapes.add_table(len(rows), len(rows[0]), 0, 0, 1000, 1000).table
+    for cell, words in zip(table.iter_cells(), (words for row in rows for words in row), strict=True):
+        cell.text = words
+    slide.notes_slide.notes_text_frame.text = notes
+    return _saved(deck.save)
+
+
+def image(width=8, height=8, kind="PNG", **options):
+    """It is noise, which no format can make smaller."""
+    from PIL import Image
+
+    picture = Image.frombytes("RGB", (width, height), random.Random(0).randbytes(3 * width * height))
+    return _saved(lambda target: picture.save(target, kind, **options))
