@@ -20,6 +20,7 @@ from bot.inbound.lookups import Lookups
 from bot.inbound.slack_tool import SlackTool
 from bot.listeners import (
     Services,
+    answer_menu,
     automations,
     buttons,
     commands,
@@ -159,7 +160,18 @@ class Beckon:
         app.error(events.on_error)
         automations.register(app, services)  # before the listener that takes every other /beckon
         # The first listener that matches wins, and a button in Home or a modal is answered there.
-        for listeners in (commands, composer, who_runs, home, colleague_modals, issue, direct, pickers, buttons):
+        for listeners in (
+            answer_menu,
+            commands,
+            composer,
+            who_runs,
+            home,
+            colleague_modals,
+            issue,
+            direct,
+            pickers,
+            buttons,
+        ):
             listeners.register(app, services)
         return app
 
