@@ -2,8 +2,7 @@
 
 from bot import presenters
 from bot.listeners.clicks import Click
-from bot.views import notices
-from bot.views import previews as views
+from bot.views import notices, remarks
 from bot.views.blocks import View
 from core.admin import issue_settings
 from core.domain.copies import Outdated
@@ -50,7 +49,7 @@ def set_asking(tx: Tx, click: Click) -> View:
 
 def switch_to_auto(tx: Tx, click: Click) -> View:
     outdated = preview_options.switch_to_auto(tx, click.member_id, click.id, click.copy)
-    return views.under(NOW_AUTO, _redrawn(tx, click, outdated))
+    return remarks.under(NOW_AUTO, _redrawn(tx, click, outdated))
 
 
 def mute(tx: Tx, click: Click) -> View:
@@ -91,4 +90,4 @@ def _redrawn(
         view = presenters.explanation(tx, click.me, click.member_id, tx.get(Comment, click.id))
     else:
         view = presenters.preview(tx, click.me, tx.get(Preview, click.id))
-    return views.under(views.outdated(outdated, what_did_not_happen), view) if outdated else view
+    return remarks.under(remarks.outdated(outdated, what_did_not_happen), view) if outdated else view

@@ -12,7 +12,7 @@ from bot.presenters.previews import UNDECIDED as UNDECIDED
 from bot.slack import Json
 from bot.views import forms
 from bot.views.blocks import section
-from bot.views.previews import remarks_in
+from bot.views.remarks import remarks_in
 
 
 def register(app: AsyncApp, services: Services) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bot.slack import Identity, Json
-from bot.views import button_values, lines, previews
+from bot.views import button_values, lines, merge_choice, previews
 from bot.views.blocks import View, context, section
 from core import issues
 from core.domain.copies import Copy
@@ -57,14 +57,14 @@ def draft(tx: Tx, draft: Draft) -> View:
 
 
 def explanation(tx: Tx, me: Identity, member_id: str, comment: Comment) -> View:
-    """Returns what was decided for a comment. Its author gets an undecided preview back instead."""
+    """Returns what was decided for a comment. Its author gets an undecided preview back, above the rest."""
     triggers = tx.all(Trigger, comment_id=comment.id)
     ids = tuple(each.preview_id for each in triggers if each.preview_id)
+    reader, is_author = tx.get(Member, member_id), comment.member_id == member_id
     if undecided := tx.all(Preview, id=ids, member_id=member_id, state=PreviewState.OPEN):
-        return preview(tx, me, undecided[-1])
-    is_author = comment.member_id == member_id
-    shown = [each for each in triggers if is_author or not each.is_offer]
-    rows = trigger_rows.read(tx, tx.get(Member, member_id), shown)
+        earlier = trigger_rows.read(tx, reader, [each for each in triggers if each.preview_id != undecided[-1].id])
+        return previews.above_the_rest(preview(tx, me, undecided[-1]), earlier, comment.is_edited)
+    rows = trigger_rows.read(tx, reader, [each for each in triggers if is_author or not each.is_offer])
     url = link(tx, me, comment)
     return previews.explanation(comment.rule, bool(comment.agent_id), rows, url, is_author, comment.is_edited)
 
@@ -88,7 +88,7 @@ def with_next_step(tx: Tx, entry: OutboxEntry, view: View) -> View:
     if entry.notice in (Notice.WELCOME, Notice.MERGE_CHOICE):
         issue = tx.get(Issue, entry.issue_id)
         record = button_values.record("issue", issue.id)
-        more = [previews.merge_question(issue.merge or tx.settings.merge, record)]
+        more = [merge_choice.in_notice(issue.merge or tx.settings.merge, record)]
     elif entry.notice == Notice.WILL_NOT_START and entry.details["cause"] in OWNERS_CAN_FIX:
         owner = entry.details.get("ask")
         more = [] if owner == entry.member_id else [context(lines.ask(owner))]

@@ -7,12 +7,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.markup import escape
+from bot.markup import escape, quoted
 from bot.slack import Json
-from bot.views import button_values, lines
+from bot.views import button_values, lines, merge_choice
 from bot.views.blocks import View, actions, button, clip, context, count, duration, handle, link, section, simple
+from bot.views.remarks import remarks_in as remarks_in
 from core.domain import limits
-from core.domain.copies import Copy, Outdated
+from core.domain.copies import Copy
 from core.domain.records import AgentOrTeam, Draft, Preview
 from core.domain.states import Merge, PreviewMode, PreviewOption, PreviewState, Rule, TriggerState
 from core.reports.trigger_rows import TriggerRow
@@ -21,21 +22,11 @@ COMMENTS_LISTED = 10
 EXCERPT_CHARS = 80
 QUOTED_CHARS = 1500
 QUOTED_LINES = 20
-_REMARK = "remark:"
 _PERSON = re.compile(r"&lt;(@[UW]\w+)&gt;")
 CLOSED = {
     PreviewState.STARTED: "*Who runs* for {comment}",
     PreviewState.CANCELLED: "*Cancelled.* This preview starts nothing for {comment}.",
     PreviewState.EXPIRED: "*Expired.* This preview starts nothing for {comment}.",
-}
-OUTDATED = {
-    Outdated.MORE_COMMENTS: "More of your comments joined this preview since that copy was drawn",
-    Outdated.OTHER_TICKS: "The ticks were changed since that copy was drawn",
-    Outdated.OTHER_ASSIGNEE: "The assignee was changed since that copy was drawn",
-    Outdated.OTHER_AGENTS: "An agent that was ticked would no longer get this comment",
-    Outdated.COUNTED_DOWN: "The countdown had already ended",
-    Outdated.CLOSED: "This preview was already closed",
-    Outdated.NOT_BEHIND: "The comment does not wait behind that run any more",
 }
 RULES = {
     Rule.NOTE: "It is a note or a command, so it starts nobody now, and agents do not read it as a comment.",
@@ -92,17 +83,16 @@ def posted(
         context(_timing(preview, seconds)),
     ]
     if PreviewOption.MERGE in preview.options:
-        blocks.append(_merge_choice(merge, record))
+        blocks.append(merge_choice.in_preview(merge, record))
     return View(_summary(rows), blocks)
 
 
 def unposted(draft: Draft, rule: Rule, rows: list[TriggerRow], copy: Copy | None = None) -> View:
     record = button_values.record("draft", draft.id, copy)
-    quoted = clip(draft.markup, QUOTED_CHARS).splitlines()[:QUOTED_LINES]
-    is_cut = quoted != draft.markup.splitlines()
+    start = "\n".join(clip(draft.markup, QUOTED_CHARS).split("\n")[:QUOTED_LINES])
     blocks = [
-        section("\n".join(["*Who runs* if you send this?", *(f"&gt; {line}" for line in quoted)])),
-        *([context("… Only the start is shown. All of it is sent.")] if is_cut else []),
+        section(f"*Who runs* if you send this?\n{quoted(start)}"),
+        *([context("… Only the start is shown. All of it is sent.")] if start != draft.markup else []),
         *toggles(rows, record),
         *([] if rows else [section(f"Nobody. {RULES[rule]}")]),
         actions(button("Send", "preview_start", record, "primary"), button("Cancel", "preview_cancel", record)),
@@ -133,6 +123,14 @@ def explanation(
     return View(reason, [heading, *_decided(rows, _record_of(rows), is_author=is_author)])
 
 
+def above_the_rest(view: View, rows: list[TriggerRow], is_edited: bool) -> View:
+    """Returns an open preview followed by what else its comment has asked for, such as before an edit."""
+    words = ["The comment was edited."] * is_edited + ["It also asked:"] * bool(rows)
+    return (
+        View(view.text, [*view.blocks, section(" ".join(words)), *_decided(rows, _record_of(rows))]) if words else view
+    )
+
+
 def toggles(rows: list[TriggerRow], record: str, mode: PreviewMode | None = None) -> list[Json]:
     """Returns the rows of an open preview. Without a mode, its comment is not posted yet."""
     blocks = []
@@ -141,37 +139,6 @@ def toggles(rows: list[TriggerRow], record: str, mode: PreviewMode | None = None
         blocks.append(lines.row(row, control, is_open=True, mode=mode))
         blocks += lines.interrupt_offer(row, record) if mode else []
     return blocks
-
-
-def under(remark: str, view: View) -> View:
-    """Returns the view with a line above it that says what a click did."""
-    return View(view.text, [section(remark) | {"block_id": f"{_REMARK}{len(view.blocks)}"}, *view.blocks])
-
-
-def remarks_in(view: View | None) -> list[Json]:
-    """Returns the lines that say what a click did, for a modal or Home, which draw the rest themselves."""
-    return [block for block in view.blocks if block.get("block_id", "").startswith(_REMARK)] if view else []
-
-
-def outdated(why: Outdated, what_did_not_happen: str) -> str:
-    return f":information_source: {OUTDATED[why]}, so {what_did_not_happen}. This is how it stands."
-
-
-def merge_question(merge: Merge, record: str) -> Json:
-    """Returns the choice for a notice. It is not redrawn, so it asks and does not say how the channel is set."""
-    if merge == Merge.ISSUE:
-        text = "Are this channel's threads unrelated? Kept apart, each has its own runs, memory and branch."
-        return section(text, button("Keep threads apart", "channel_merge", f"{record}:{Merge.DISCUSSION}"))
-    text = "Is this channel one piece of work? Merged, an agent takes comments from all its threads together."
-    return section(text, button("Merge threads", "channel_merge", f"{record}:{Merge.ISSUE}"))
-
-
-def _merge_choice(merge: Merge, record: str) -> Json:
-    if merge == Merge.ISSUE:
-        text = "This channel is one piece of work: an agent merges comments from all its threads. Are they unrelated?"
-        return section(text, button("Keep threads apart", "preview_merge", f"{record}:{Merge.DISCUSSION}"))
-    text = "This channel's threads are unrelated: each has its own runs and memory."
-    return section(text, button("Merge threads", "preview_merge", f"{record}:{Merge.ISSUE}"))
 
 
 def _closed_heading(preview: Preview, rows: list[TriggerRow], comment: str) -> str:

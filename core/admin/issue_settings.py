@@ -3,12 +3,11 @@
 from typing import Any
 
 from core import issues, outbox
-from core.domain import access
 from core.domain.notices import Notice, Refusal
 from core.domain.records import Draft, Issue, Member, Preview
 from core.domain.states import Cause, Merge, PreviewMode, PreviewState
 from core.inbound import direct_messages, drafts
-from core.queueing import previews
+from core.queueing import gate, previews
 from core.store import Tx
 
 STATUS_CHARS = 40
@@ -18,11 +17,11 @@ def assign(tx: Tx, member_id: str, channel: str, colleague_id: int, markup: str 
     """Assigns an agent or team. The announcement is the assigner's comment, and its trigger waits for Start."""
     member, issue = _change(tx, member_id, channel)
     colleague = tx.roster[colleague_id]
-    cause = access.obstacle(tx.roster, [member], tx.roster.target(colleague.id))
+    cause = gate.obstacle(tx, [member], tx.roster.target(colleague.id))
     if cause in (Cause.NO_ACCESS, Cause.ARCHIVED):
         raise Refusal(Notice.MAY_NOT_ASSIGN, agent=colleague.handle, cause=cause)
     issue = _hand_to(tx, issue, colleague.id, None)
-    if issue.dm_with:
+    if issue.dm_with and not cause:
         direct_messages.serve_waiting(tx, issue)
     text = f"I have assigned this issue to {colleague.handle}.\n{note}".strip()
     draft = Draft(issue_id=issue.id, member_id=member.id, markup=markup, text=text, assignee_id=colleague.id)

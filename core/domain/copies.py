@@ -28,17 +28,19 @@ class Outdated(Enum):
 @dataclass(frozen=True)
 class Copy:
     newest_trigger: int
-    assignee_id: int  # 0 if there is none, or if no row depends on who it is
+    assignee_id: int  # 0 if there is none
     ticked: frozenset[int]
+    asks_assignee: bool = False  # a ticked row depends on who that is; only the present needs to know this
 
     @classmethod
     def of(cls, triggers: Sequence[Trigger], assignee_id: int | None) -> "Copy":
         """Returns what a copy shows that is drawn from these triggers."""
-        depends = any(each.source in (Source.ASSIGNEE, Source.FALLBACK) for each in triggers)
+        held = [each for each in triggers if each.state == TriggerState.HELD]
         return cls(
             newest_trigger=max((each.id for each in triggers), default=0),
-            assignee_id=(assignee_id or 0) if depends else 0,
-            ticked=frozenset(row_of(each) for each in triggers if each.state == TriggerState.HELD),
+            assignee_id=assignee_id or 0,
+            ticked=frozenset(map(row_of, held)),
+            asks_assignee=any(each.source in (Source.ASSIGNEE, Source.FALLBACK) for each in held),
         )
 
     def misses(self, present: "Copy") -> Outdated | None:
@@ -47,7 +49,7 @@ class Copy:
             return Outdated.MORE_COMMENTS
         if not present.ticked <= self.ticked:
             return Outdated.OTHER_TICKS
-        return Outdated.OTHER_ASSIGNEE if present.assignee_id != self.assignee_id else None
+        return Outdated.OTHER_ASSIGNEE if present.asks_assignee and present.assignee_id != self.assignee_id else None
 
 
 def row_of(trigger: Trigger) -> int:

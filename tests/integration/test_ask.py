@@ -13,7 +13,8 @@ async def test_ask_posts_nothing_until_send_and_then_starts_the_ticked_agents(co
 
     await channel.click("preview_toggle:coder")
     await channel.click("preview_start")
-    assert channel.notices() == ["*Ada* wrote:\n@reviewer @coder is 1 &lt; 2?\nDelete"]
+    [posted] = channel.notices()
+    assert posted.startswith("*Ada* wrote:\n@reviewer @coder is 1 &lt; 2?\nDelete\n")
     assert company.running() == ["reviewer"]
     assert 'from="Ada" role="request"' in company.call("reviewer").prompt
 

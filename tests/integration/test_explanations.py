@@ -181,3 +181,10 @@ async def test_a_message_that_a_tool_sent_for_a_person_always_needs_start(compan
     assert (company.calls(), "A tool sent it for you" in channel.private()[0]) == ([], True)
     await channel.click("preview_start")
     assert company.running() == ["reviewer"]
+
+
+async def test_the_author_of_an_edit_sees_the_new_preview_above_what_has_run(company, channel, ada):
+    thread = await answered(company, channel)
+    await channel.edit(thread.root, "@reviewer @coder have a look")
+    shown = await ada.shortcut("who_runs", thread.root)
+    assert shown.index("`@coder`") < shown.index("The comment was edited") < shown.index("`@reviewer`\nMentioned · ran")

@@ -212,3 +212,11 @@ async def test_send_after_unassigning_posts_nothing_until_the_new_outcome_is_see
     assert "Nobody." in channel.private()[-1]
     await channel.click("preview_start")
     assert (sum("what is next?" in each for each in channel.notices()), company.calls()) == (1, [])
+
+
+async def test_an_edit_that_leaves_the_agent_the_same_does_not_outdate_its_preview(company, channel):
+    await assign(channel, "coder")
+    thread = await channel.say("@coder look")
+    await channel.edit(thread.root, "look")
+    await channel.click("preview_start")
+    assert company.running() == ["coder"]
