@@ -1,4 +1,4 @@
-"""`beckon worktrees`, on the computer where the coding agents run."""
+"""`beckon worktrees` lists and prunes worktrees, on the computer where the coding agents run."""
 
 from bot.cli.tables import print_table
 from bot.settings import Settings

@@ -1,4 +1,4 @@
-"""Coding agents that speak the Agent Client Protocol, run on this computer."""
+"""This package runs coding agents on this computer, over the Agent Client Protocol."""
 
 from core.runtimes.acp.runtime import AcpRuntime
 

@@ -1,6 +1,7 @@
-"""Files to and from a coding agent. They are kept inside its folder, where its own sandbox lets it read and write."""
+"""Passes files to and from a coding agent. They are kept in its folder, which any sandbox lets it use."""
 
 import asyncio
+import hashlib
 import re
 import shutil
 import stat
@@ -8,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from core.domain import limits
-from core.domain.jobs import Job
+from core.domain.jobs import Attachment, Job
+from core.runtimes import file_calls
 from core.runtimes.protocol import File, RunContext, RunFailure
 
 FOLDER = ".beckon"
@@ -24,7 +26,7 @@ class Files:
         self._root = folder / FOLDER
         self._attachments = self._root / job.conversation / "attachments"
         self._outbox = self._root / job.conversation / f"outbox-{job.run_id}"
-        self._saved: list[Path] = []
+        self._saved: list[str] = []
         self.skipped: list[str] = []
 
     def forget_attachments(self) -> None:
@@ -33,19 +35,26 @@ class Files:
 
     async def receive(self, link: RunContext) -> None:
         _unlinked(self._outbox).mkdir(parents=True, exist_ok=True)
-        _unlinked(self._root / ".gitignore").write_text("*\n")
+        _unlinked(self._root / ".gitignore").unlink(missing_ok=True)  # writing to a named pipe would never end
+        (self._root / ".gitignore").write_text("*\n")
         for attachment in self._job.attachments:
             try:
                 if len(self._saved) == limits.FILES_PER_RUN:
                     raise RunFailure(TOO_MANY)
+                attachment = await file_calls.described(link, attachment)
                 if attachment.size > limits.FILE_BYTES:
                     raise RunFailure(TOO_LARGE)
-                await asyncio.to_thread(self._save, attachment.name, await link.download(attachment))
+                path = self._path_of(attachment)
+                if not (attachment.size and _has_size(path, attachment.size)):  # an earlier run may have saved it
+                    await asyncio.to_thread(_save, path, await link.download(attachment))
+                self._saved.append(
+                    f"{path} (from comment {attachment.comment_id})" if attachment.comment_id else str(path)
+                )
             except RunFailure as why:
                 self.skipped.append(f"{attachment.name} ({why})")
 
     def note(self) -> str:
-        """For the end of the prompt."""
+        """Returns the lines about files with which the prompt ends."""
         return "\n".join(
             [
                 *(f"Attached file: {path}" for path in self._saved),
@@ -56,7 +65,7 @@ class Files:
         )
 
     def hand_back(self) -> tuple[File, ...]:
-        """Call it once the agent has ended, so that nothing changes underfoot. What is skipped stays where it is."""
+        """Takes the files that the agent left for the thread. Call it once the agent has ended and cannot swap them."""
         if self._outbox.resolve() != self._outbox:
             self.skipped.append(f"{self._outbox.name} (a link)")
             return ()
@@ -82,14 +91,22 @@ class Files:
             _unlinked(self._outbox).rmdir()
             self._outbox.parent.rmdir()
 
-    def _save(self, name: str, content: bytes) -> None:
-        if len(content) > limits.FILE_BYTES:
-            raise RunFailure(TOO_LARGE)
-        name = re.sub(r"[^\w.-]", "_", name)[-NAME_CHARS:]
-        path = _unlinked(self._attachments / str(self._job.run_id) / f"{len(self._saved) + 1}-{name}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-        self._saved.append(path)
+    def _path_of(self, attachment: Attachment) -> Path:
+        name = re.sub(r"[^\w.-]", "_", attachment.name)[-NAME_CHARS:]
+        digest = hashlib.sha256(attachment.id.encode(errors="replace")).hexdigest()[:12]
+        return _unlinked(self._attachments / f"{digest}-{name}")
+
+
+def _has_size(path: Path, size: int) -> bool:
+    return path.is_file() and path.stat().st_size == size
+
+
+def _save(path: Path, content: bytes) -> None:
+    if len(content) > limits.FILE_BYTES:
+        raise RunFailure(TOO_LARGE)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.write_bytes(content)
 
 
 def _unlinked(path: Path) -> Path:

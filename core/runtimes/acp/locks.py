@@ -1,4 +1,4 @@
-"""One user of a folder at a time, across runtimes and processes. A lock ends with the process that holds it."""
+"""These locks give a folder one user at a time, across runtimes and processes. Each ends with its process."""
 
 import asyncio
 import fcntl
@@ -12,7 +12,7 @@ RETRY_SECONDS = 0.1
 
 @contextmanager
 def lock(state: Path, folder: Path, *, wait: bool) -> Iterator[None]:
-    """Without `wait`, raises BlockingIOError if the folder is in use."""
+    """Holds the folder's lock. Without `wait`, it raises BlockingIOError if the folder is in use."""
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
     (state / "locks").mkdir(exist_ok=True)
     with (state / "locks" / hashlib.sha256(bytes(folder)).hexdigest()[:32]).open("w") as file:

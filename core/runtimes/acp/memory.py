@@ -1,21 +1,20 @@
-"""What this computer remembers of a conversation: the agent's id for it, and what the agent has already read."""
+"""This computer remembers, of each conversation, the agent's id for it and what the agent has already read."""
 
-import hashlib
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from core.domain.jobs import Job, Passage
+from core.domain.jobs import Job
+from core.runtimes.acp.checkout_state import write_whole
+from core.runtimes.read_so_far import ReadSoFar
 
 FAILURES = 2  # in a row; the conversation itself may be at fault, as when it has outgrown its model
 
 
-class Memory(BaseModel):
+class Memory(ReadSoFar):
     folder: Path
     epoch: int
     session_id: str | None = None
-    instructions: str | None = None  # a digest, once the agent has finished a turn
-    comments: dict[int, str] = {}  # digests
     total_cost: float = 0
     failures: int = 0
 
@@ -27,30 +26,11 @@ class Memory(BaseModel):
             return None
 
     def write(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(".draft")
-        draft.write_text(self.model_dump_json(), encoding="utf-8")
-        draft.replace(path)
+        write_whole(path, self.model_dump_json())
 
     def serves(self, job: Job, folder: Path) -> bool:
         return (self.epoch, self.folder) == (job.epoch, folder) and self.failures < FAILURES
 
-    def news(self, job: Job) -> str:
-        """The instructions and the prompt, without what the agent has read or written."""
-        if self.instructions is None:
-            return f"{job.instructions}\n\n{job.prompt()}".strip()
-        if self.instructions == _digest(job.instructions):
-            return job.prompt(self._knows)
-        return f"These instructions replace your earlier ones:\n\n{job.instructions}\n\n{job.prompt(self._knows)}"
-
     def learn(self, job: Job) -> None:
+        super().learn(job)
         self.failures = 0
-        self.instructions = _digest(job.instructions)
-        self.comments |= {each.comment_id: _digest(each.text) for each in job.passages if each.comment_id is not None}
-
-    def _knows(self, passage: Passage) -> bool:
-        return passage.is_own or self.comments.get(passage.comment_id or 0) == _digest(passage.text)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""How each known coding agent is started, and what makes it ask before it uses a tool."""
+"""A preset says how a known coding agent is started, and what makes it ask before it uses a tool."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +16,11 @@ class Preset:
     asking_mode: str | None = None  # set in every run; an agent that does not take it is not started
     asks_without_mode: str | None = None  # "NAME VERSION" begins like this for an adapter that the arguments make ask
     needs_bubblewrap: bool = False  # on Linux, for the sandbox in which the agent itself runs commands
+    # The sandbox needs these. Paths are within the home folder, and those of folders end in a slash.
+    settings_files: tuple[str, ...] = ()
+    sign_in_files: tuple[str, ...] = ()
+    transcripts: str | None = None
+    sandbox_variables: Mapping[str, str] = field(default_factory=dict)
 
 
 CUSTOM = Preset()
@@ -30,6 +35,9 @@ PRESETS = {
         asking_mode="read-only",
         asks_without_mode="codex-acp 0.",
         needs_bubblewrap=True,
+        settings_files=(".codex/config.toml", ".codex/hooks.json", ".codex/AGENTS.md", ".codex/.env", ".codex/rules/"),
+        sign_in_files=(".codex/auth.json",),
+        transcripts=".codex/sessions",
     ),
     "claude": Preset(
         command=("claude-agent-acp",),
@@ -38,6 +46,9 @@ PRESETS = {
         settings=("CLAUDE_CONFIG_DIR",),
         tokens=("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
         asking_mode="default",
+        settings_files=(".claude/settings.json", ".claude/CLAUDE.md", ".claude/agents/", ".claude/skills/"),
+        sign_in_files=(".claude/.credentials.json",),
+        transcripts=".claude/projects",
     ),
     "opencode": Preset(
         command=("opencode", "acp"),
@@ -45,6 +56,9 @@ PRESETS = {
         sign_in="Run `opencode auth login` on that computer",
         settings=("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"),
         asking_variables={"OPENCODE_PERMISSION": '{"*": "ask"}'},
+        settings_files=(".config/opencode/", ".opencode/"),
+        sign_in_files=(".local/share/opencode/auth.json",),
+        sandbox_variables={"OPENCODE_DISABLE_PROJECT_CONFIG": "1"},  # opencode.json is among the files that it writes
     ),
     "gemini": Preset(
         command=("gemini", "--acp"),
@@ -53,5 +67,7 @@ PRESETS = {
         settings=("GEMINI_CLI_HOME",),
         asking_arguments=("--approval-mode", "default"),
         asking_mode="default",
+        settings_files=(".gemini/settings.json", ".gemini/GEMINI.md", ".gemini/.env", ".gemini/policies/"),
+        sign_in_files=(".gemini/oauth_creds.json", ".gemini/google_accounts.json"),
     ),
 }

@@ -1,4 +1,4 @@
-"""A coding agent's process, as a transport for the SDK. The SDK's own has no bounds, and ends only its child."""
+"""Runs a coding agent's process as a transport for the SDK, whose own has no limits and ends only its child."""
 
 import asyncio
 import json
@@ -65,7 +65,7 @@ class AgentProcess:
 
     @property
     def last_output(self) -> str:
-        """The end of what it printed outside the protocol."""
+        """Returns the end of what the agent printed outside the protocol."""
         return self._tail.decode(errors="replace").strip()
 
     def fail(self, cause: str) -> None:

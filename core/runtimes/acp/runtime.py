@@ -1,22 +1,36 @@
-"""A run on a coding agent, from its folder to its answer; and whether one could start now."""
+"""Takes a run on a coding agent from its folder to its answer, and says whether one could start now."""
 
 import asyncio
+import importlib
+import tempfile
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from core.config import AcpConfig
+from core.domain.code import CodeReport, CodeSetup, PublishOrder
 from core.domain.jobs import Attachment, Job, Progress, Usage
-from core.runtimes.acp import locks
+from core.runtimes.acp import locks, sandbox, sandbox_home
+from core.runtimes.acp.checkout import Checkout
 from core.runtimes.acp.environment import state_folder
 from core.runtimes.acp.files import Files
 from core.runtimes.acp.memory import Memory
-from core.runtimes.acp.session import CodingAgent, NotReady
+from core.runtimes.acp.publisher import Publisher
+from core.runtimes.acp.session import CodingAgent, Launch, NotReady
+from core.runtimes.acp.tool_offer import BRIDGE, ToolOffer
 from core.runtimes.acp.worktrees import Repository
+from core.runtimes.calls import call_bot
+from core.runtimes.code_calls import ReportChange
 from core.runtimes.protocol import Answer, RunContext, RunFailure
+from core.runtimes.toolbox import toolbox_of
 
 PROBE_SECONDS = 60
+ON_A_BRANCH = (
+    "You work on the git branch {branch}. Stay on it. Do not push it, and do not open a pull request: a person reviews "
+    "your change and publishes it. You need not commit."
+)
 
 
 class AcpRuntime:
@@ -25,11 +39,14 @@ class AcpRuntime:
         self._workdir = config.workdir.resolve()
         self._state = state_folder(environ)
         self._agent = CodingAgent(config, environ)
+        self._publisher = Publisher(config, self._open_branch)
         self._recheck_seconds = recheck_seconds
         self._recheck_at = 0.0
         self._recheck: asyncio.Task[str | None] | None = None
         self._not_ready: str | None = None
         self._repository: Repository | None = None
+        self._setup: CodeSetup | None = None
+        self._sandbox: sandbox.Sandbox | None = None
         self.max_runs = 1
         with suppress(RunFailure):
             self._look()
@@ -46,11 +63,13 @@ class AcpRuntime:
         return self._not_ready
 
     async def probe(self) -> str | None:
-        """Like `problem`, but starts the agent and opens a conversation. It sends no prompt."""
+        """Is like `problem`, but starts the agent and opens a conversation. It sends no prompt."""
         try:
             await asyncio.to_thread(self._look)
-            async with asyncio.timeout(PROBE_SECONDS):
-                await self._agent.probe(self._workdir, _Nobody())
+            with tempfile.TemporaryDirectory(prefix="beckon-") as scratch:
+                folder, launch = await asyncio.to_thread(self._launch_for_probe, Path(scratch))
+                async with asyncio.timeout(PROBE_SECONDS):
+                    await self._agent.probe(folder, _Nobody(), launch)
         except NotReady as failure:
             self._note_problem(str(failure))
             return str(failure)
@@ -63,63 +82,127 @@ class AcpRuntime:
     async def run(self, job: Job, link: RunContext) -> Answer:
         try:
             await asyncio.to_thread(self._look)
-            repository = self._repository
-            place = folder = repository.path(job.conversation) if repository else self._workdir
-            async with locks.hold(self._state, place):
-                if repository:
-                    await asyncio.to_thread(repository.check_out, job.conversation)
-                    folder = place / self._workdir.relative_to(repository.root)
-                    link.step(f"Working in {folder}")
-                return await self._run_in(folder, job, link)
+            if not self._repository:
+                async with locks.hold(self._state, self._workdir):
+                    return await self._run_in(None, job, link)
+            async with self._open_branch(job.branch or job.conversation, link.step) as checkout:
+                link.step(f"Working in {checkout.folder}")
+                answer = await self._run_in(checkout, job, link)
+                return await self._report_change(checkout, answer, link) if job.branch else answer
         except NotReady as failure:
             self._note_problem(str(failure))
             raise
         except OSError as error:
             raise RunFailure(f"The runtime's computer reported an error: {error}") from error
 
+    def code_report(self) -> CodeReport | None:
+        return CodeReport(self._setup, self._publisher.outcomes) if self._setup else None
+
+    def publish(self, orders: tuple[PublishOrder, ...], wake: Callable[[], None]) -> None:
+        self._publisher.follow(orders, wake)
+
     async def close(self) -> None:
+        await self._publisher.close()
         if self._recheck:
             self._recheck.cancel()
             await asyncio.wait([self._recheck])
 
     def _look(self) -> None:
+        """Raises RunFailure if the folder, the agent or the sandbox is missing. It blocks."""
+        config = self._config
         if not self._workdir.is_dir():
             raise RunFailure(
                 f"The folder {self._workdir} does not exist. Create it, or correct `workdir` of runtime {self._name}."
             )
         if not self._repository or not (self._repository.root / ".git").exists():
-            self._repository = Repository.of(self._workdir, self._environ)
-        self.max_runs = self._config.max_runs if self._repository else 1
-        self._agent.command()
+            found = Repository.of(self._workdir, self._environ)
+            setup = found and CodeSetup(found.place(), config.shared_branch, config.sandbox, bool(config.publish))
+            self._repository, self._setup = found, setup
+        self.max_runs = config.max_runs if self._repository else 1
+        command = self._agent.command()
+        if config.sandbox and not self._sandbox:
+            if problem := sandbox.why_unavailable(self._environ):
+                raise RunFailure(problem)
+            self._sandbox = sandbox.Sandbox(self._environ, (command, config.setup, BRIDGE), config.sandbox_read)
+        if config.sandbox and not self._repository:
+            sandbox.check_plain_folder(self._workdir, self._environ)
 
     def _note_problem(self, problem: str | None) -> None:
         self._not_ready = problem
         self._recheck_at = time.monotonic() + self._recheck_seconds
 
-    async def _run_in(self, folder: Path, job: Job, link: RunContext) -> Answer:
+    @asynccontextmanager
+    async def _open_branch(self, name: str, step: Callable[[str], None] = lambda _: None) -> AsyncIterator[Checkout]:
+        await asyncio.to_thread(self._look)
+        if not self._repository:
+            raise RunFailure(f"{self._workdir} is no longer a git repository.")
+        checkout = Checkout(self._repository, name, self._config, self._environ, self._sandbox)
+        async with locks.hold(self._state, checkout.top):
+            await checkout.prepare(step)
+            yield checkout
+
+    async def _report_change(self, checkout: Checkout, answer: Answer, context: RunContext) -> Answer:
+        assert self._setup
+        try:
+            await call_bot(context, ReportChange(await checkout.diff(), self._setup))
+        except RunFailure as failure:
+            return replace(answer, text=f"{answer.text}\n\n(Beckon cannot show the change. {failure})".strip())
+        return answer
+
+    def _launch_for_probe(self, scratch: Path) -> tuple[Path, Launch]:
+        """A sandbox may write its folder, so its probe gets an empty one in place of the person's own."""
+        if not self._sandbox:
+            return self._workdir, Launch()
+        folder = scratch.resolve() / "work"
+        folder.mkdir()
+        return folder, self._launch(folder, folder.with_name("home"), None, None)
+
+    def _launch(self, folder: Path, home: Path, checkout: Checkout | None, tools: ToolOffer | None) -> Launch:
+        if not self._sandbox:
+            return Launch(tools=tools)
+        # A .git that the agent made in a plain folder would be taken for the person's own repository.
+        mounts = checkout.mounts(folder) if checkout else sandbox.work_mounts(folder, folder, [".git"])
+        mounts += sandbox_home.mounts(home, self._agent.preset, self._environ)
+        mounts += [sandbox.Mount(tools.socket.parent, tools.socket.parent)] if tools else []
+        prefix = self._sandbox.command(folder, home, mounts, [self._repository.root] if self._repository else [])
+        return Launch(tuple(prefix), tools)
+
+    async def _run_in(self, checkout: Checkout | None, job: Job, context: RunContext) -> Answer:
+        folder = checkout.folder if checkout else self._workdir
         path = self._state / "conversations" / self._name / f"{job.conversation}.json"
+        home = self._state / "homes" / self._name / job.conversation
         memory, files = Memory.read(path), Files(folder, job)
         if memory and memory.epoch != job.epoch:
             await asyncio.to_thread(files.forget_attachments)
-        try:
-            await files.receive(link)
-            text = None
+        if memory and memory.session_id and self._sandbox:
+            adopt = sandbox_home.adopt_transcript
+            await asyncio.to_thread(adopt, home, self._agent.preset, self._environ, memory.session_id)
+        async with AsyncExitStack() as stack:
+            stack.callback(files.tidy)
+            await files.receive(context)
+            notes, tools = [ON_A_BRANCH.format(branch=checkout.branch)] if checkout else [], None
+            if toolbox := toolbox_of(context):
+                tool_server = await asyncio.to_thread(importlib.import_module, f"{__package__}.tool_server")  # slow
+                tools = await stack.enter_async_context(tool_server.serve(toolbox))
+                notes.append(toolbox.briefing)
+            launch = await asyncio.to_thread(self._launch, folder, home, checkout, tools)
+            note, text = "\n\n".join([*notes, files.note()]), None
             if memory and memory.serves(job, folder):
-                text = await self._converse(memory, path, job, link, files.note())
+                text = await self._converse(memory, path, job, context, note, launch)
             if text is None:
-                text = await self._converse(Memory(folder=folder, epoch=job.epoch), path, job, link, files.note())
+                text = await self._converse(Memory(folder=folder, epoch=job.epoch), path, job, context, note, launch)
             handed_back = await asyncio.to_thread(files.hand_back)
-        finally:
-            files.tidy()
         if not (text or handed_back or files.skipped):
             raise RunFailure("The coding agent finished without an answer.")
         return Answer(text or "", handed_back, tuple(files.skipped))
 
-    async def _converse(self, memory: Memory, path: Path, job: Job, link: RunContext, note: str) -> str | None:
-        """None if the remembered conversation cannot be resumed."""
+    async def _converse(
+        self, memory: Memory, path: Path, job: Job, context: RunContext, note: str, launch: Launch
+    ) -> str | None:
+        """Returns the answer, or None if the remembered conversation cannot be resumed."""
         resuming = memory.session_id is not None
         try:
-            async with self._agent.start(memory.folder, link, memory.total_cost) as session:
+            async with self._agent.start(memory.folder, context, memory.total_cost, launch) as session:
                 if memory.session_id is None:
                     memory.session_id = await session.begin()
                 elif session.can_resume:
@@ -141,12 +224,12 @@ class AcpRuntime:
         except RunFailure as failure:
             if not resuming or isinstance(failure, NotReady):
                 raise
-            link.step(f"Starting afresh, since the conversation could not be resumed. {failure}")
+            context.step(f"Starting afresh, since the conversation could not be resumed. {failure}")
             return None
 
 
 class _Nobody:
-    """The link of a probe."""
+    """A probe has this as its `RunContext`, since nobody is there to report to or to ask."""
 
     def progress(self, progress: Progress) -> None: ...
 

@@ -1,4 +1,4 @@
-"""One start of a coding agent: the protocol's handshake, one conversation, and the causes of failure."""
+"""Starts a coding agent, holds one conversation with it, and says why it failed."""
 
 import asyncio
 import json
@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -19,6 +20,7 @@ from core.config import AcpConfig
 from core.runtimes.acp.environment import Environment
 from core.runtimes.acp.presets import CUSTOM, PRESETS, Preset
 from core.runtimes.acp.process import AgentProcess
+from core.runtimes.acp.tool_offer import ToolOffer
 from core.runtimes.acp.turn import Turn
 from core.runtimes.protocol import RunContext, RunFailure
 
@@ -40,11 +42,29 @@ class SignedOut(NotReady):
 
 
 class _Fault(Exception):
-    """Completes the sentence "The coding agent ..."."""
+    """Its message completes the sentence "The coding agent ..."."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One start of an agent may add these to what its preset says."""
+
+    sandbox: tuple[str, ...] = ()  # goes before its command
+    tools: ToolOffer | None = None
 
 
 class Session:
-    def __init__(self, process: AgentProcess, turn: Turn, preset: Preset, folder: Path, silence_seconds: float) -> None:
+    def __init__(
+        self,
+        process: AgentProcess,
+        turn: Turn,
+        preset: Preset,
+        folder: Path,
+        silence_seconds: float,
+        tools: ToolOffer | None = None,
+    ) -> None:
+        self._tools = tools
+        self._servers: list[Any] = [tools.server] if tools else []
         self.turn = turn
         self._process, self._preset, self._silence_seconds = process, preset, silence_seconds
         self._folder = str(folder)
@@ -61,13 +81,13 @@ class Session:
         self._adapter = f"{hello.agent_info.name} {hello.agent_info.version}" if hello.agent_info else ""
 
     async def begin(self) -> str:
-        opened = await self._reply(self.agent.new_session(cwd=self._folder, mcp_servers=[]))
+        opened = await self._reply(self.agent.new_session(cwd=self._folder, mcp_servers=self._servers))
         await self._make_it_ask(opened.session_id, opened.modes)
         return opened.session_id
 
     async def resume(self, session_id: str) -> None:
         abilities = self._capabilities.session_capabilities
-        where: dict[str, Any] = {"session_id": session_id, "cwd": self._folder, "mcp_servers": []}
+        where: dict[str, Any] = {"session_id": session_id, "cwd": self._folder, "mcp_servers": self._servers}
         if abilities and abilities.resume is not None:
             modes = (await self._reply(self.agent.resume_session(**where))).modes
         else:
@@ -126,14 +146,17 @@ class Session:
 
     async def _reply(self, request: Awaitable[T]) -> T:
         reply, fault = asyncio.ensure_future(request), self._process.fault
+        endings: list[asyncio.Future[Any]] = [reply, fault, *([self._tools.failure] if self._tools else [])]
         try:
-            while not (reply.done() or fault.done()):
+            while not any(each.done() for each in endings):
+                if self._tools:
+                    self._process.heard = max(self._process.heard, self._tools.last_busy())
                 silent = 0 if self.turn.asking.locked() else time.monotonic() - self._process.heard
                 if silent >= self._silence_seconds:
                     raise _Fault(f"was silent for {self._silence_seconds:g} seconds, the runtime's `silence_seconds`")
-                await asyncio.wait(
-                    (reply, fault), timeout=self._silence_seconds - silent, return_when=asyncio.FIRST_COMPLETED
-                )
+                await asyncio.wait(endings, timeout=self._silence_seconds - silent, return_when=asyncio.FIRST_COMPLETED)
+            if self._tools and self._tools.failure.done():
+                raise RunFailure(self._tools.failure.result())
             if fault.done():
                 raise _Fault(fault.result())
             return reply.result()
@@ -144,31 +167,37 @@ class Session:
 class CodingAgent:
     def __init__(self, config: AcpConfig, environ: Mapping[str, str]) -> None:
         self._config = config
-        self._preset = PRESETS[config.preset] if config.preset else CUSTOM
-        self._environment = Environment(environ, (*config.env, *self._preset.settings))
+        self.preset = PRESETS[config.preset] if config.preset else CUSTOM
+        self._environment = Environment(environ, (*config.env, *self.preset.settings))
 
     def command(self) -> list[str]:
-        name, *arguments = self._config.command or self._preset.command
+        name, *arguments = self._config.command or self.preset.command
         found = shutil.which(Path(name).expanduser() if name.startswith("~/") else name, path=self._path())
         if not found:
-            raise RunFailure(f"`{name}` was not found on the runtime's computer. {self._preset.install}.")
-        return [str(Path(found).absolute()), *arguments, *self._preset.asking_arguments]
+            raise RunFailure(f"`{name}` was not found on the runtime's computer. {self.preset.install}.")
+        return [str(Path(found).absolute()), *arguments, *self.preset.asking_arguments]
 
     @asynccontextmanager
-    async def start(self, folder: Path, link: RunContext, cost_before: float = 0) -> AsyncIterator[Session]:
-        """Whatever the agent does wrong leaves this block as a RunFailure, once its processes have ended."""
-        variables = {**self._environment.variables, **self._preset.asking_variables}
+    async def start(
+        self, folder: Path, link: RunContext, cost_before: float = 0, launch: Launch | None = None
+    ) -> AsyncIterator[Session]:
+        """Starts the agent. Whatever it does wrong leaves this block as a RunFailure, once its processes have ended."""
+        launch = launch or Launch()
+        variables = {**self._environment.variables, **self.preset.asking_variables}
+        variables |= self.preset.sandbox_variables if launch.sandbox else {}
+        if launch.tools and self._config.preset == "codex":
+            variables["CODEX_CONFIG"] = launch.tools.codex_settings(variables)
         try:
-            async with AgentProcess.start(self.command(), folder, variables) as process:
-                turn = Turn(link, process, self._environment.hide, cost_before)
-                session = Session(process, turn, self._preset, folder, self._config.silence_seconds)
+            async with AgentProcess.start([*launch.sandbox, *self.command()], folder, variables) as process:
+                turn = Turn(link, process, self._environment.hide, cost_before, launch.tools)
+                session = Session(process, turn, self.preset, folder, self._config.silence_seconds, launch.tools)
                 async with session.agent:
                     await session.greet()
                     yield session
         except acp.RequestError as error:
             said = self._quote(f"{error} {json.dumps(error.data, ensure_ascii=False) if error.data else ''}")
             if error.code == AUTH_REQUIRED:
-                raise SignedOut(f"The coding agent is not signed in. {self._preset.sign_in}.{said}") from None
+                raise SignedOut(f"The coding agent is not signed in. {self.preset.sign_in}.{said}") from None
             raise RunFailure(f"The coding agent reported an error.{said}") from None
         except ValidationError:
             raise RunFailure("The coding agent gave a reply that is not the Agent Client Protocol.") from None
@@ -176,13 +205,13 @@ class CodingAgent:
             cause = error if isinstance(error, _Fault) else f"ended unexpectedly, with exit code {process.exit_code}"
             raise RunFailure(f"The coding agent {cause}.{self._quote(process.last_output)}") from None
 
-    async def probe(self, folder: Path, link: RunContext) -> None:
-        has_token = any(self._environment.variables.get(name) for name in self._preset.tokens)
-        async with self.start(folder, link) as session:
+    async def probe(self, folder: Path, link: RunContext, launch: Launch | None = None) -> None:
+        has_token = any(self._environment.variables.get(name) for name in self.preset.tokens)
+        async with self.start(folder, link, launch=launch) as session:
             await session.begin()
             if session.turn.signed_out and not has_token:
                 raise acp.RequestError.auth_required()
-        if self._preset.needs_bubblewrap and sys.platform == "linux" and not shutil.which("bwrap", path=self._path()):
+        if self.preset.needs_bubblewrap and sys.platform == "linux" and not shutil.which("bwrap", path=self._path()):
             raise RunFailure(
                 "The coding agent runs its commands in bubblewrap, which was not found. "
                 "Install it, such as with `apt install bubblewrap`."
@@ -193,7 +222,7 @@ class CodingAgent:
 
     def _quote(self, output: str) -> str:
         output = self._environment.hide(COLOURS.sub("", output))
-        output = "".join(letter for letter in output if letter.isprintable() or letter == "\n").strip()
+        output = "".join(each for each in output if each.isprintable() or each == "\n").strip()
         return f" It said: {output[-CAUSE_CHARS:]}" if output else ""
 
 

@@ -1,4 +1,4 @@
-"""What a person is shown of a tool call before allowing it."""
+"""Describes a coding agent's tool call to the person who is asked to allow it."""
 
 import difflib
 import json
@@ -8,7 +8,7 @@ from acp.schema import ContentToolCallContent, FileEditToolCallContent, TextCont
 
 
 def detail(call: ToolCallUpdate) -> str:
-    """The command and the diffs; of any other tool, its whole title, its arguments and its description."""
+    """Returns the command and the diffs or, of any other tool, its whole title, arguments and description."""
     content = call.content or []
     command = call.raw_input.get("command") if isinstance(call.raw_input, dict) else None
     parts = [shlex.join(map(str, command)) if isinstance(command, list) else str(command)] if command else []
@@ -23,6 +23,13 @@ def detail(call: ToolCallUpdate) -> str:
         if isinstance(item, ContentToolCallContent) and isinstance(item.content, TextContentBlock):
             parts.append(item.content.text)
     return "\n".join(parts).strip()
+
+
+def name(call: ToolCallUpdate) -> str:
+    """Returns what "Allow for this thread" covers: all calls of this kind or, of no known kind, those of this title."""
+    if isinstance(call.raw_input, dict) and "server" in call.raw_input:  # Codex gives MCP calls the kind of commands
+        return call.title or ""
+    return call.kind if call.kind and call.kind != "other" else call.title or ""
 
 
 def _diff(edit: FileEditToolCallContent) -> str:

@@ -1,4 +1,4 @@
-"""Beckon's side of one prompt: turns the agent's updates into progress, usage, approvals and an answer."""
+"""Beckon's side of one prompt turns the agent's updates into progress, usage, approvals and an answer."""
 
 import asyncio
 import time
@@ -8,13 +8,14 @@ from typing import Any
 
 from acp import schema
 
-from core.domain import limits
+from core.domain import limits, live_text
 from core.domain.jobs import PlanItem, Progress, Usage
 from core.runtimes.acp import tool_calls
 from core.runtimes.acp.process import AgentProcess
+from core.runtimes.acp.tool_offer import ToolOffer
 from core.runtimes.protocol import RunContext, RunFailure
+from core.runtimes.toolbox import ask_about
 
-WORDS_CHARS = 500
 TITLE_CHARS = 300
 CUT_SHORT = {
     "max_tokens": "reached its model's limit of tokens",
@@ -25,13 +26,21 @@ CUT_SHORT = {
 
 
 class Turn:
-    def __init__(self, link: RunContext, process: AgentProcess, hide: Callable[[str], str], cost_before: float) -> None:
-        self._link, self._process, self._hide = link, process, hide
+    def __init__(
+        self,
+        link: RunContext,
+        process: AgentProcess,
+        hide: Callable[[str], str],
+        cost_before: float,
+        tools: ToolOffer | None = None,
+    ) -> None:
+        self._context, self._process, self._hide = link, process, hide
+        self._tools = tools
         self._cost_before = self.total_cost = cost_before
         self._progress = Progress()
         self._usage = Usage()
         self._calls: dict[str, schema.ToolCallUpdate] = {}
-        self._message = ""
+        self._message = self._words = ""
         self._message_id: str | None = None
         self._message_ended = False
         self._denied: str | None = None
@@ -68,12 +77,7 @@ class Turn:
     ) -> schema.RequestPermissionResponse:
         call = self._track(tool_call)
         title = self._line(call.title or "Use a tool")
-        async with self.asking:
-            try:
-                detail = self._hide(await asyncio.to_thread(tool_calls.detail, call))
-                allowed = not self.stopped and await self._link.ask(title, detail)
-            finally:
-                self._process.heard = time.monotonic()
+        allowed = bool(self._tools and self._tools.covers(call)) or await self._ask(title, call)
         self._denied = None if allowed else title
         # "Always" would outlast the run, in the user's own settings, so it is never chosen.
         kind = "allow_once" if allowed else "reject_once"
@@ -100,29 +104,41 @@ class Turn:
             raise RunFailure(f"The coding agent {CUT_SHORT[stop_reason]} before it answered.")
         return f"{text}\n\n(Cut short: the coding agent {CUT_SHORT[stop_reason]}.)"
 
+    async def _ask(self, title: str, call: schema.ToolCallUpdate) -> bool:
+        async with self.asking:
+            try:
+                detail = self._hide(await asyncio.to_thread(tool_calls.detail, call))
+                return not self.stopped and await ask_about(self._context, title, detail, tool_calls.name(call))
+            finally:
+                self._process.heard = time.monotonic()
+
     def _say(self, text: str, message_id: str | None) -> None:
         if self._message_ended or message_id != self._message_id:
             if not text.strip():
                 return
             if self._message:
-                self._link.step(f"Said: {self._hide(self._message).strip()}")
+                self._context.step(f"Said: {self._hide(self._message).strip()}")
             self._message, self._message_id, self._message_ended = "", message_id, False
+            self._words = ""
         self._message += text
         if len(self._message) > limits.ANSWER_CHARS:
             self._process.fail(f"flooded its output with a message of more than {limits.ANSWER_CHARS:,} characters")
-        self._show(words=self._hide(self._message[-2 * WORDS_CHARS :])[-WORDS_CHARS:])
+        self._words = live_text.grown(self._words, text)
+        self._show(words=self._hide(self._words))
 
     def _track(self, update: schema.ToolCallStart | schema.ToolCallUpdate) -> schema.ToolCallUpdate:
-        """An update or a request carries only the fields of the call that changed."""
+        """Returns the whole call. An update or a request carries only the fields of the call that changed."""
         before = self._calls.pop(update.tool_call_id, None) or schema.ToolCallUpdate(tool_call_id=update.tool_call_id)
-        changes = {name: value for name in ("title", "content", "raw_input") if (value := getattr(update, name))}
+        changes = {
+            name: value for name in ("title", "kind", "content", "raw_input") if (value := getattr(update, name))
+        }
         call = before.model_copy(update=changes)
         if call.title and not before.title:
             self._message_ended = True
         if update.status not in ("completed", "failed"):
             self._calls[call.tool_call_id] = call
         if call.title and call.title != before.title:
-            self._link.step(self._line(call.title))
+            self._context.step(self._line(call.title))
             self._show(step=self._line(call.title))
         return call
 
@@ -131,8 +147,8 @@ class Turn:
 
     def _show(self, **changes: Any) -> None:
         self._progress = replace(self._progress, **changes)
-        self._link.progress(self._progress)
+        self._context.progress(self._progress)
 
     def _use(self, **changes: Any) -> None:
         self._usage = replace(self._usage, **changes)
-        self._link.used(self._usage)
+        self._context.used(self._usage)

@@ -1,16 +1,20 @@
-"""A git worktree and a branch for each conversation. Everything here blocks."""
+"""Makes, lists and prunes the git worktree that each branch has. Everything here blocks."""
 
 import hashlib
-import subprocess
+import secrets
+import shutil
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from core.runtimes.acp import files
-from core.runtimes.acp.environment import Environment, state_folder
+from core.runtimes.acp.checkout_state import CheckoutState, write_whole
+from core.runtimes.acp.environment import state_folder
+from core.runtimes.acp.git import Commands
 from core.runtimes.acp.locks import lock
+from core.runtimes.acp.private_git import PrivateGit, records_of
+from core.runtimes.acp.sandbox import Mount, Sandbox
 from core.runtimes.protocol import RunFailure
 
 IN_USE = "a run is using it"
@@ -32,31 +36,67 @@ class Repository:
 
     @classmethod
     def of(cls, folder: Path, environ: Mapping[str, str]) -> "Repository | None":
-        """None for a plain folder, and for one of which nothing is committed: its worktree would be empty."""
+        """Returns None for a plain folder, and for one with nothing committed, whose worktree would be empty."""
         if not any(_is_filled(parent / ".git") for parent in (folder, *folder.parents)):
             return None
-        root = Path(_git(folder, environ, "rev-parse", "--show-toplevel"))
-        return cls(root, environ) if _succeeds(folder, environ, "rev-parse", "--verify", "HEAD:./") else None
+        commands = Commands.at(folder, environ)
+        root = Path(commands.git("rev-parse", "--show-toplevel"))
+        return cls(root, environ) if commands.ask_git("rev-parse", "--verify", "HEAD:./") else None
+
+    def place(self) -> str:
+        """Returns an id for this repository's worktrees on this computer. It gives away no path or name."""
+        file = self._state / "computer-id"
+        try:
+            with lock(self._state, file, wait=True):
+                if not file.exists():
+                    write_whole(file, secrets.token_hex(16))
+                return hashlib.sha256(file.read_bytes() + bytes(self.root)).hexdigest()[:32]
+        except OSError as error:
+            raise RunFailure(f"Beckon cannot keep worktrees in {self._state}: {error.strerror}.") from None
 
     def path(self, conversation: str) -> Path:
+        """Returns the worktree of the branch with this name. Release 0.1 named branches after conversations."""
         digest = hashlib.sha256(bytes(self.root)).hexdigest()[:8]
         return self._state / "worktrees" / f"{self.root.name}-{digest}" / conversation
 
-    def check_out(self, conversation: str) -> None:
-        path, branch = self.path(conversation), f"beckon/{conversation}"
+    def check_out(self, conversation: str, start: str = "HEAD", *, with_files: bool = True) -> None:
+        """Makes the worktree, and its branch at `start`, where they are missing. Without files, no hook runs."""
+        path, branch, commands = (
+            self.path(conversation),
+            f"beckon/{conversation}",
+            Commands.at(self.root, self._environ),
+        )
+        commands, how = (commands, "--checkout") if with_files else (commands.without_hooks(), "--no-checkout")
         with lock(self._state, path.parent, wait=True):
             if not (path / ".git").exists():
                 # Git still lists a worktree that was deleted by hand, and would refuse to make it again.
                 if not path.exists():
-                    _succeeds(self.root, self._environ, "worktree", "remove", str(path))
-                if not _succeeds(self.root, self._environ, "rev-parse", "--verify", f"refs/heads/{branch}"):
-                    _git(self.root, self._environ, "branch", "--no-track", branch, "HEAD")
-                _git(self.root, self._environ, "worktree", "add", "--quiet", str(path), branch)
+                    commands.ask_git("worktree", "remove", str(path))
+                if not commands.ask_git("rev-parse", "--verify", f"refs/heads/{branch}"):
+                    commands.git("branch", "--no-track", branch, start)
+                commands.git("worktree", "add", "--quiet", how, str(path), branch)
             path.touch()
 
 
+def default_base(folder: Path, environ: Mapping[str, str]) -> str | None:
+    """Returns the remote's main branch, such as origin/main, as far as the clone knows it. It fetches nothing."""
+    try:
+        commands = Commands.at(folder, environ)
+        remotes, current = commands.git("remote").split(), commands.git("branch", "--show-current")
+    except RunFailure:
+        return None
+    if not remotes:
+        return None
+    remote = "origin" if "origin" in remotes else remotes[0]
+    usual = [f"{remote}/{name}" for name in ("main", "master", current) if name]
+    known = (each for each in usual if commands.ask_git("rev-parse", "--verify", f"refs/remotes/{each}"))
+    return commands.ask_git("symbolic-ref", "--short", f"refs/remotes/{remote}/HEAD") or next(
+        known, f"{remote}/{current or 'main'}"
+    )
+
+
 def list_worktrees(environ: Mapping[str, str], *, ignored: bool = False) -> list[Worktree]:
-    """Beckon's worktrees on this computer. With `ignored`, files that git ignores are no reason to keep one."""
+    """Returns Beckon's worktrees on this computer. With `ignored`, ignored files are no reason to keep one."""
     worktrees = []
     for path in _paths(environ):
         worktree = _inspect(path, environ, ignored)
@@ -95,10 +135,14 @@ def _paths(environ: Mapping[str, str]) -> list[Path]:
 def _inspect(path: Path, environ: Mapping[str, str], ignored: bool) -> Worktree:
     idle_days = max(0, time.time() - path.stat().st_mtime) / 86_400
     try:
-        branch = _git(path, environ, "branch", "--show-current")
-        status = _git(
-            *(path, environ, "--no-optional-locks", "status", "--porcelain", "-z"),
+        inside = _where_the_agent_was(path, environ)
+        branch, head = inside.git("branch", "--show-current"), inside.git("rev-parse", "HEAD")
+        status = inside.git(
+            *("--no-optional-locks", "status", "--porcelain", "-z"),
             *("--untracked-files=normal", "--ignored", "--ignore-submodules=none"),
+        )
+        only_in_sandbox = inside.prefix and inside.git(
+            "rev-list", "-1", "--all", "--not", CheckoutState.read(path).copied or head
         )
     except RunFailure as failure:
         return Worktree(path, "", idle_days, str(failure))
@@ -110,6 +154,8 @@ def _inspect(path: Path, environ: Mapping[str, str], ignored: bool) -> Worktree:
         keep = "it has changes that are not committed"
     elif not branch:
         keep = "it is on no branch"
+    elif only_in_sandbox:
+        keep = "it has commits that only its sandbox has"
     elif any(any((path / name).glob("*/outbox-*/*")) for name in own):
         keep = "it has files that were not handed back"
     elif not ignored and (others := [name for name in ignores if name not in own]):
@@ -117,37 +163,25 @@ def _inspect(path: Path, environ: Mapping[str, str], ignored: bool) -> Worktree:
     return Worktree(path, branch, idle_days, keep)
 
 
+def _where_the_agent_was(path: Path, environ: Mapping[str, str]) -> Commands:
+    """Looking at files can make git run a program that is among them, so a sandboxed worktree is looked at inside."""
+    commands, private = Commands.at(path, environ), PrivateGit(path)
+    if not private.folder.exists():
+        return commands
+    mounts = [Mount(path, path), *(replace(each, is_writable=False) for each in private.mounts)]
+    return replace(commands, prefix=tuple(Sandbox(environ).command(path, None, mounts)))
+
+
 def _remove(worktree: Worktree, environ: Mapping[str, str]) -> Worktree:
+    path, private = worktree.path, PrivateGit(worktree.path)
     try:
-        common = Path(_git(worktree.path, environ, "rev-parse", "--path-format=absolute", "--git-common-dir"))
-        _git(common, environ, "worktree", "remove", str(worktree.path))
+        common = Path(Commands.at(path, environ).git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+        repository = Commands.at(common, environ)
+        # Without --force, git would look at the files again, outside the sandbox. It still keeps a locked worktree.
+        repository.git("worktree", "remove", *(["--force"] if private.folder.exists() else []), str(path))
     except RunFailure as failure:
         return replace(worktree, keep=str(failure))
-    with suppress(RunFailure):
-        _git(common, environ, "branch", "--delete", f"beckon/{worktree.path.name}")
+    private.remove()
+    if repository.ask_git("branch", "--delete", f"beckon/{path.name}") is not None:
+        shutil.rmtree(records_of(path), ignore_errors=True)
     return worktree
-
-
-def _git(folder: Path, environ: Mapping[str, str], *arguments: str) -> str:
-    try:
-        done = subprocess.run(
-            ["git", "-C", folder, *arguments],
-            env=Environment(environ).variables,  # git runs the repository's hooks, which an agent can write
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
-    except FileNotFoundError:
-        raise RunFailure(f"{folder} is a git repository, but git is not installed. Install git.") from None
-    if done.returncode:
-        raise RunFailure(f"git failed in {folder}: {done.stderr.strip()[-500:]}")
-    return done.stdout.removesuffix("\n")
-
-
-def _succeeds(folder: Path, environ: Mapping[str, str], *arguments: str) -> bool:
-    try:
-        _git(folder, environ, *arguments)
-    except RunFailure:
-        return False
-    return True

@@ -1,0 +1,34 @@
+"""This computer keeps a few facts about each worktree. One from release 0.1 has none, and the defaults fit it."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from core.runtimes.acp.private_git import records_of
+
+
+class CheckoutState(BaseModel):
+    base: str | None = None  # the commit that the branch began at
+    needs_files: bool = False
+    needs_setup: bool = False
+    copied: str | None = None  # the last commit that both the repository and the sandbox's git folder had
+    address: str | None = None  # what `publish` printed, once it has succeeded
+
+    @classmethod
+    def read(cls, worktree: Path) -> Self:
+        try:
+            return cls.model_validate_json((records_of(worktree) / "state.json").read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return cls()
+
+    def write(self, worktree: Path) -> None:
+        write_whole(records_of(worktree) / "state.json", self.model_dump_json())
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Writes a file so that a crash leaves the old text or the new."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_suffix(".draft")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)

@@ -1,0 +1,71 @@
+"""Gives a sandboxed branch a git folder of its own, which holds that branch's history and nothing else.
+
+Outside the sandbox, the worktree belongs to the person's repository as any other does. Inside, its `.git` file is
+covered by one that names this folder. The agent can write the folder, hooks and settings included, so git never opens
+it outside the sandbox: commits leave it only as a pack of objects, which the repository checks. Everything here blocks.
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from core.runtimes.acp.git import Commands
+from core.runtimes.acp.sandbox import Mount
+
+COPIED_SETTINGS = ("user.name", "user.email", "core.autocrlf", "core.fileMode")
+
+
+class PrivateGit:
+    def __init__(self, worktree: Path) -> None:
+        self._worktree = worktree
+        self.folder = records_of(worktree) / "git"
+        self._pointer = records_of(worktree) / "git-pointer"
+
+    @property
+    def mounts(self) -> list[Mount]:
+        return [Mount(self.folder, self.folder, is_writable=True), Mount(self._pointer, self._worktree / ".git")]
+
+    def create(self, repository: Commands, branch: str, base: str) -> None:
+        """Replaces the folder with a new one that has the branch as the repository has it, and `base` as a branch."""
+        self.remove()
+        self.folder.mkdir(parents=True)
+        new, name = Commands(self.folder, repository.environment).without_hooks(), f"refs/heads/{branch}"
+        hashes = repository.git("rev-parse", "--show-object-format")
+        new.git("init", "--quiet", "--bare", "--template=", f"--object-format={hashes}")
+        new.git(
+            "--git-dir=.", "fetch", "--quiet", "--no-tags", "--update-shallow", str(repository.folder), f"{name}:{name}"
+        )
+        new.git("--git-dir=.", "symbolic-ref", "HEAD", name)
+        new.ask_git("--git-dir=.", "branch", "base", base)
+        plain = Commands(repository.folder, repository.environment)
+        settings = {name: plain.ask_git("config", name) for name in COPIED_SETTINGS} | {"core.bare": "false"}
+        hooks = plain.git("rev-parse", "--git-path", "hooks")
+        if plain.ask_git("config", "core.hooksPath") and not Path(hooks).is_absolute():
+            settings["core.hooksPath"] = hooks  # they are among the branch's own files
+        elif (repository.folder / hooks).is_dir():
+            shutil.copytree(repository.folder / hooks, self.folder / "hooks", ignore_dangling_symlinks=True)
+        for key, value in settings.items():
+            if value:
+                new.git("config", "--file", "config", key, value)
+        if (ignored := repository.folder / plain.git("rev-parse", "--git-path", "info/exclude")).is_file():
+            (self.folder / "info").mkdir(exist_ok=True)
+            shutil.copyfile(ignored, self.folder / "info/exclude")
+        self._pointer.write_text(f"gitdir: {self.folder}\n", encoding="utf-8")
+
+    def remove(self) -> None:
+        if self.folder.exists():
+            shutil.rmtree(self.folder)
+
+
+def copy_out(inside: Commands, repository: Commands, wanted: list[str], known: str) -> None:
+    """Copies these commits and trees into the repository, without what it has from the commit `known`."""
+    revisions = "".join(f"{each}\n" for each in (*wanted, f"^{known}", f"^{known}^{{tree}}"))
+    with tempfile.TemporaryFile() as pack:
+        inside.call(inside.git_command("pack-objects", "--quiet", "--revs", "--stdout"), revisions, into=pack)
+        pack.seek(0)
+        repository.call(repository.git_command("unpack-objects", "-q", "--strict"), pack)
+
+
+def records_of(worktree: Path) -> Path:
+    """Returns the folder in which Beckon keeps what it knows about a worktree."""
+    return worktree.parents[2] / "branches" / worktree.parent.name / worktree.name

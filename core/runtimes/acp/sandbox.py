@@ -1,0 +1,174 @@
+"""Builds the bubblewrap command line for `sandbox = true`.
+
+The sandbox starts empty. It is given the system's programs and those that the runtime names to read, and one branch's
+files and one conversation's home to write. It has processes of its own, so it sees no other's environment. It keeps
+the network, which an agent needs for its model.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.runtimes.acp.environment import state_folder
+from core.runtimes.protocol import RunFailure
+
+SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store"
+OF_ETC = (
+    "alternatives ca-certificates ca-certificates.conf group host.conf hosts ld.so.cache ld.so.conf ld.so.conf.d "
+    "localtime mime.types nsswitch.conf os-release passwd pki/ca-trust pki/tls/certs pki/tls/cert.pem protocols "
+    "resolv.conf services ssl/cert.pem ssl/certs ssl/openssl.cnf claude-code codex gemini-cli opencode"
+)
+BESIDE_BIN = ("lib", "lib64", "libexec", "pyvenv.cfg")
+FILE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "OPENCODE_CONFIG")
+OUTSIDE_VARIABLES = ("TMPDIR", "DBUS_SESSION_BUS_ADDRESS", "SSH_AUTH_SOCK")
+# These variables move a folder away from its usual place in the home folder. In the sandbox, it is at that place.
+MOVED_BY = {
+    "CODEX_HOME": ".codex",
+    "CLAUDE_CONFIG_DIR": ".claude",
+    "OPENCODE_CONFIG_DIR": ".config/opencode",
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_DATA_HOME": ".local/share",
+    "GEMINI_CLI_HOME": "",
+}
+# An agent reads these from the folder that it works in, and they can tell it not to ask.
+PROJECT_SETTINGS = (".claude", ".codex", ".gemini", ".opencode")
+ISOLATION = ("--unshare-all", "--share-net", "--die-with-parent", "--cap-drop", "ALL")
+PROBE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: Path
+    is_writable: bool = False
+
+
+class Sandbox:
+    def __init__(
+        self, environ: Mapping[str, str], commands: Iterable[Sequence[str]] = (), readable: Iterable[Path] = ()
+    ):
+        """`commands` are those that will run in it. What they are installed with can be read, as can `readable`."""
+        self._environ, self._commands, self._readable = environ, tuple(commands), tuple(readable)
+
+    def command(
+        self, folder: Path, home: Path | None, mounts: Iterable[Mount], hidden: Iterable[Path] = ()
+    ) -> list[str]:
+        """Returns what goes before a command to run it in `folder`. Without a `home`, it gets an empty one."""
+        line = [self._bubblewrap(), *ISOLATION, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+        line += self._read_only({*private_paths(self._environ), *hidden})
+        line += [] if home else ["--dir", "/tmp/home"]
+        for mount in mounts:
+            line += ["--bind" if mount.is_writable else "--ro-bind", str(mount.source), str(mount.target)]
+        for name in self._environ:
+            line += (
+                ["--unsetenv", name] if name in OUTSIDE_VARIABLES or name in MOVED_BY or name.startswith("XDG_") else []
+            )
+        return [*line, "--remount-ro", "/", "--setenv", "HOME", str(home or "/tmp/home"), "--chdir", str(folder), "--"]
+
+    def _bubblewrap(self) -> str:
+        if sys.platform != "linux":
+            raise RunFailure("The sandbox needs Linux. Run the agent there, or remove `sandbox = true`.")
+        if not (found := shutil.which("bwrap", path=self._environ.get("PATH", ""))):
+            raise RunFailure("The sandbox needs bubblewrap. Install it, such as with `apt install bubblewrap`.")
+        return str(Path(found).absolute())
+
+    def _read_only(self, private: set[Path]) -> list[str]:
+        """Shows each wanted path, covers what is private within it, and shows again what is wanted within that."""
+        plan: dict[Path, Path | None] = {}  # what is at each target; None covers it
+        for wanted in self._wanted():
+            source = wanted.resolve()
+            if source.exists() and source not in private and source != source.parent:
+                plan |= {wanted: source, source: source}
+        for target, shown in list(plan.items()):
+            within = (each for each in private if shown and each.is_relative_to(shown) and each.exists())
+            plan |= {target / each.relative_to(shown or ""): None for each in within}
+        line: list[str] = []
+        for target in sorted(plan):
+            is_visible = next((plan[parent] is not None for parent in target.parents if parent in plan), False)
+            if plan[target] and not is_visible:
+                line += ["--ro-bind", str(plan[target]), str(target)]
+            elif not plan[target] and is_visible:
+                line += ["--tmpfs", str(target)] if target.is_dir() else ["--ro-bind", os.devnull, str(target)]
+        return line
+
+    def _wanted(self) -> Iterator[Path]:
+        path = self._environ.get("PATH", "")
+        yield from map(Path, SYSTEM.split())
+        yield from (Path("/etc", name) for name in OF_ETC.split())
+        yield from (each.absolute() for each in self._readable)
+        yield from (Path(self._environ[name]).absolute() for name in FILE_VARIABLES if name in self._environ)
+        for folder in filter(Path.is_absolute, map(Path, path.split(os.pathsep))):
+            yield from _installed_with(folder / "program") or [folder]
+        for name, *arguments in (*filter(None, self._commands), ["git"], ["node"]):
+            found = shutil.which(Path(name).expanduser() if name.startswith("~/") else name, path=path)
+            for file in map(Path, [found or "", *arguments]):
+                for step in _links_from(file) if file.is_absolute() and os.path.isfile(file) else ():  # noqa: PTH113
+                    yield from _installed_with(step) or [step]
+
+
+def why_unavailable(environ: Mapping[str, str]) -> str | None:
+    """Starts a sandbox, and returns why that failed and what to do. It blocks."""
+    try:
+        command = [*Sandbox(environ).command(Path("/"), None, ()), "/bin/sh", "-c", ":"]
+        done = subprocess.run(command, env={}, capture_output=True, text=True, errors="replace", timeout=PROBE_SECONDS)
+    except (RunFailure, OSError, subprocess.TimeoutExpired) as failure:
+        return (
+            str(failure) if isinstance(failure, RunFailure) else f"bubblewrap did not start ({type(failure).__name__})."
+        )
+    if done.returncode:
+        return (
+            "bubblewrap cannot make a sandbox on the runtime's computer. Allow it to use user namespaces, or remove "
+            f"`sandbox = true`. It said: {done.stderr.strip()[-300:]}"
+        )
+    return None
+
+
+def private_paths(environ: Mapping[str, str]) -> set[Path]:
+    """Returns the account's home, and the folders and files in which Beckon keeps settings, tokens and data."""
+    config = Path(environ.get("BECKON_CONFIG", "beckon.toml")).expanduser()
+    paths = {Path.cwd(), Path(".env"), config, config.parent, state_folder(environ), Path(environ.get("HOME", "/root"))}
+    kind, _, database = environ.get("BECKON_DATABASE_URL", "sqlite:///beckon.db").partition(":///")
+    if kind.startswith("sqlite"):
+        paths |= {Path(database.partition("?")[0] + ending).expanduser() for ending in ("", "-wal", "-shm", "-journal")}
+    return {path.resolve() for path in paths} - {Path(name) for name in ("/", "/etc", *SYSTEM.split())}
+
+
+def check_plain_folder(folder: Path, environ: Mapping[str, str]) -> None:
+    """An agent writes a plain folder itself, so nothing within it can be kept from the agent."""
+    if held := [path for path in private_paths(environ) if path.is_relative_to(folder)]:
+        raise RunFailure(f"The sandbox must hide {min(held)}, which is in `workdir`. Give the runtime another folder.")
+
+
+def work_mounts(top: Path, folder: Path, read_only: Iterable[str] = ()) -> list[Mount]:
+    """Makes `top` writable, except for agents' settings in it and in each folder down to `folder`."""
+    mounts = []
+    for level in sorted(each for each in (folder, *folder.parents) if each.is_relative_to(top)):
+        if level.resolve() != level or not level.is_dir():
+            raise RunFailure(f"{level} is missing, or leads elsewhere through a link.")
+        mounts.append(Mount(level, level, is_writable=True))
+        for name in (*PROJECT_SETTINGS, *read_only):
+            if not os.path.lexists(level / name):
+                (level / name).mkdir()  # git does not list an empty folder
+            if (settings := (level / name).resolve()).is_relative_to(top) and settings.exists():
+                mounts.append(Mount(settings, settings))
+    return mounts
+
+
+def _installed_with(program: Path) -> list[Path]:
+    """Returns the folders that a program's installation is likely to span, or none if it stands alone."""
+    if "node_modules" in program.parts:
+        return [Path(*program.parts[: program.parts.index("node_modules") + 1])]
+    if program.parent.name == "bin":
+        return [program.parent, *(program.parent.with_name(name) for name in BESIDE_BIN)]
+    return []
+
+
+def _links_from(file: Path) -> Iterator[Path]:
+    yield file
+    while file.is_symlink():
+        file = Path(os.path.normpath(file.parent.resolve() / file.readlink()))
+        yield file
