@@ -172,14 +172,15 @@ class Company:
         if not self._loops_rest():
             return False
         has_work, running = await self.beckon.store.run(self._work)
-        return self._loops_rest() and not has_work and running == len(self.running())
+        return self._loops_rest() and not has_work and len(self.running()) in running
 
     def _loops_rest(self):
         return self.sandbox.is_settled and self.beckon.deliverer.is_idle and self.beckon.catch_up.is_idle
 
     def _work(self, tx):
         runs = {run.id for run in tx.all(Run, state=RunState.RUNNING, runtime="local")}
-        running = len(runs - {each.run_id for each in tx.all(Approval, state=ApprovalState.OPEN)})
+        not_asking = runs - {each.run_id for each in tx.all(Approval, state=ApprovalState.OPEN)}
+        running = range(len(not_asking), len(runs) + 1)  # how many model calls may be under way
         has_room = len(runs) < self.config["runtimes"].get("local", {}).get("max_runs", 20)
         startable = has_room and tx.column(queries.STARTABLE, runtime="local", count=1)
         waiting = tx.column(queries.LANES) or tx.select(Comment, queries.ALL_PENDING) or tx.all(Issue, is_known=False)
