@@ -23,6 +23,7 @@ from bot.listeners import (
     answer_menu,
     automations,
     buttons,
+    changes,
     commands,
     composer,
     direct,
@@ -173,6 +174,7 @@ class Beckon:
             buttons,
         ):
             listeners.register(app, services)
+        changes.register(app, services)
         return app
 
     async def _start(self, stack: contextlib.AsyncExitStack) -> None:
