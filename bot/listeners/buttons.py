@@ -6,7 +6,7 @@ from collections.abc import Callable
 from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncRespond
 
 from bot import presenters
-from bot.listeners import TRY_AGAIN, Services, automation_buttons, clicks, preview_buttons
+from bot.listeners import TRY_AGAIN, Services, automation_buttons, changes, clicks, preview_buttons
 from bot.listeners.clicks import REMOVED as REMOVED
 from bot.listeners.clicks import Click as Click
 from bot.slack import Json
@@ -98,6 +98,7 @@ BUTTONS: dict[str, Handler] = {
     "run_interrupt": _interrupt,
     "chain_continue": _continue,
     "comment_delete": _delete,
+    "code_publish": changes.publish,
     **dict.fromkeys(automation_buttons.ACTIONS, automation_buttons.press),
     **dict.fromkeys(VERDICTS, _decide),
 }
