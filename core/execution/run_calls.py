@@ -9,6 +9,7 @@ from core.execution import changes, claims, conversations, usage
 from core.runtimes.calls import Call, DownloadFile, ReportUsage
 from core.runtimes.code_calls import ReportChange
 from core.runtimes.conversation_calls import KeepState, ReadOrigin, RecallState
+from core.runtimes.file_calls import DescribeFile, ReadFile
 from core.runtimes.protocol import JobSourceRefusal
 from core.store import Tx
 from core.tools import handlers as tools
@@ -19,14 +20,16 @@ def _report_usage(tx: Tx, run: Run, call: ReportUsage) -> bool:
     return usage.accrue(tx, run, call.usage)
 
 
-def _find_upload(tx: Tx, run: Run, call: DownloadFile) -> Any:
+def _find_upload(tx: Tx, run: Run, call: DescribeFile | DownloadFile | ReadFile) -> Any:
     return claims.upload(tx, run.worker or "", run.runtime, run.id, call.attachment_id)
 
 
 # Each handler runs in one transaction, with the run locked. What it returns is the reply, unless the call has a second
 # step that waits for the network: see `StoreJobSource.after`.
 HANDLERS: dict[type[Call[Any]], Callable[[Tx, Run, Any], Any]] = {
+    DescribeFile: _find_upload,
     DownloadFile: _find_upload,
+    ReadFile: _find_upload,
     ReadOrigin: conversations.read_origin,
     RecallState: conversations.recall_state,
     KeepState: conversations.keep_state,
