@@ -6,7 +6,8 @@ from typing import Any
 from core.domain.records import Run
 from core.domain.states import RunState
 from core.execution import changes, claims, conversations, usage
-from core.runtimes.calls import Call, DownloadFile, ReportUsage
+from core.queueing import live_lines
+from core.runtimes.calls import Call, DownloadFile, ReportUsage, ShowProgress
 from core.runtimes.code_calls import ReportChange
 from core.runtimes.conversation_calls import KeepState, ReadOrigin, RecallState
 from core.runtimes.file_calls import DescribeFile, ReadFile
@@ -35,6 +36,7 @@ HANDLERS: dict[type[Call[Any]], Callable[[Tx, Run, Any], Any]] = {
     KeepState: conversations.keep_state,
     ReportChange: changes.report,
     ReportUsage: _report_usage,
+    ShowProgress: lambda tx, run, call: live_lines.report(tx, run, call.progress),
     OpenTools: tools.open_tools,
     UseBuiltIn: tools.use_built_in,
     BeginServerCall: tools.begin_server_call,

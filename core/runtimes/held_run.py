@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 STEPS_PER_RUN = 1000
 STEP_CHARS = 500
+EARLIER_STEPS = 4
 DETAIL_CHARS = 100_000
 LAST_USAGE_SECONDS = 0.05  # if the run ends within this time, its usage goes with its result
 FIRST_PROGRESS_SECONDS = 1.5  # a run that is quicker has no status line to show it in
@@ -71,7 +72,8 @@ class HeldRun:
         self._sends_progress = bool(self._calls)
 
     def progress(self, progress: Progress) -> None:
-        self.latest = progress
+        ended = [self.latest.step] if self.latest.step not in ("", progress.step) else []
+        self.latest = replace(progress, earlier_steps=(*self.latest.earlier_steps, *ended)[-EARLIER_STEPS:])
         self._has_new_progress.set()
 
     def used(self, usage: Usage) -> None:

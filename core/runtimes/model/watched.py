@@ -29,14 +29,13 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
 from core.config import ModelConfig
-from core.domain import limits
+from core.domain import limits, live_text
 from core.domain.jobs import Progress, Usage
 from core.runtimes.calls import ReportUsage, call_bot
 from core.runtimes.model import prices
 from core.runtimes.model.client import host_of
 from core.runtimes.protocol import RunContext, RunFailure
 
-PROGRESS_CHARS = 500
 TRIES = 4
 FIRST_PAUSE_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 60
@@ -130,7 +129,7 @@ class WatchedModel(WrapperModel):
                     more, is_answer = _added_by(event)
                     self._count(len(more))
                     if is_answer:
-                        words, length = (words + more)[-PROGRESS_CHARS:], length + len(more)
+                        words, length = live_text.grown(words, more), length + len(more)
                         self._link.progress(Progress(words=words))
                     if length > limits.ANSWER_CHARS:
                         self.was_cut = True
