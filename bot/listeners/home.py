@@ -9,7 +9,7 @@ from bot.listeners import TRY_AGAIN, Services, buttons, modals
 from bot.presenters import home as presenter
 from bot.slack import Json
 from bot.views import forms, notices
-from bot.views.previews import remarks_in
+from bot.views.remarks import remarks_in
 from core.domain.notices import Notice
 from core.domain.states import PreviewMode
 from core.inbound import members
