@@ -150,7 +150,8 @@ class Deliverer:
                 raise Unclear("this replica may have lost its lease")
             try:
                 response = await self._slack.call(call.method, **call.arguments)
-                return call.receipt, response.get("ts", "")
+                # An upload is known by its file's id, and has no ts.
+                return call.receipt, response.get("ts") or (response.get("file") or {}).get("id", "")
             except RateLimited:
                 continue
             except Refused as refusal:

@@ -17,6 +17,7 @@ from core.domain.records import (
     position_of,
 )
 from core.domain.states import CommentState
+from core.execution import run_files
 from core.inbound import drafts, undelivered
 from core.queueing import pauses, previews, runs, thread_status
 from core.store import Tx
@@ -58,6 +59,7 @@ def _delivered(tx: Tx, entry: OutboxEntry, receipt: Receipt, ts: str) -> None:
         case OutboxKind.THREAD_STATUS:
             thread_status.note_shown(tx, entry)
         case OutboxKind.FILE:
+            run_files.note_posted(tx, entry, ts)
             tx.remove(HandedFile(id=entry.about, name="", content=b""))
 
 
