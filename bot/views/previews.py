@@ -11,7 +11,6 @@ from bot.markup import escape, quoted
 from bot.slack import Json
 from bot.views import button_values, lines, merge_choice
 from bot.views.blocks import View, actions, button, clip, context, count, duration, handle, link, section, simple
-from bot.views.remarks import remarks_in as remarks_in
 from core.domain import limits
 from core.domain.copies import Copy
 from core.domain.records import AgentOrTeam, Draft, Preview
