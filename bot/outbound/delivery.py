@@ -16,6 +16,7 @@ from bot.outbound.patience import Failures
 from bot.outbound.render import POST, Call
 from bot.slack import Identity, RateLimited, Refused, Slack, Unclear, backoff, bucket
 from bot.views import runs
+from bot.views.blocks import simple
 from core import outbox, rereading
 from core.domain import limits
 from core.domain.notices import Refusal
@@ -35,6 +36,7 @@ ALREADY_SO = {
     ("chat.delete", "message_not_found"),
 }
 BLOCKS_REFUSED = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long", "invalid_arguments")
+WITHDRAWN = simple("This answer was withdrawn, because its request was deleted.")
 Done = tuple[Receipt, str]
 log = logging.getLogger(__name__)
 
@@ -217,6 +219,8 @@ def _instead(entry: OutboxEntry, call: Call, error: str) -> Call | None:
     arguments = call.arguments
     if error in BLOCKS_REFUSED and "blocks" in arguments:
         return replace(call, arguments={name: value for name, value in arguments.items() if name != "blocks"})
+    if entry.kind == OutboxKind.ERASE and not entry.member_id and call.method == "chat.delete":  # an agent's answer
+        return Call("chat.update", arguments | vars(WITHDRAWN), call.receipt)
     if entry.kind != OutboxKind.STATUS or call.method == POST:
         return None
     where = {"channel": arguments["channel"], "ts": arguments["ts"]}

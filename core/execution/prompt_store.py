@@ -57,7 +57,7 @@ def _store_excerpts(tx: Tx, passages: dict[str, Passage]) -> dict[str, int]:
     if not passages:
         return {}
     found = tx.connection.execute(_DIGESTS, {"comment_ids": [each.comment_id for each in passages.values()]})
-    ids: dict[str, int] = dict(found.tuples().all())
+    ids: dict[str, int] = dict(found.all())
     rows = [
         {"comment_id": each.comment_id, "digest": digest, "passage": each}
         for digest, each in passages.items()
@@ -65,5 +65,5 @@ def _store_excerpts(tx: Tx, passages: dict[str, Passage]) -> dict[str, int]:
     ]
     if rows:
         added = tx.connection.execute(sa.insert(tables.excerpts).returning(_excerpts.digest, _excerpts.id), rows)
-        ids.update(added.tuples().all())
+        ids.update(added.all())
     return ids

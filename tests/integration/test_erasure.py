@@ -130,14 +130,16 @@ async def test_an_answer_a_file_and_a_hand_off_that_wait_to_be_posted_go(company
     assert channel.seen() == []
 
 
-async def test_an_answer_that_was_already_on_its_way_is_taken_down(company, channel):
+@pytest.mark.parametrize("can_be_deleted", [True, False])
+async def test_an_answer_that_was_already_on_its_way_is_taken_down(company, channel, can_be_deleted):
+    company.sandbox.workspace.settings.persona_can_be_deleted = can_be_deleted
     thread = await channel.say("@reviewer my password is swordfish")
-    company.sandbox.faults.delay(POST, 0.3)
+    company.sandbox.faults.delay(POST, 0.5)
     await company.call("reviewer").finish("Change swordfish.")
     await company.until(lambda: calls(company, POST))
     await channel.delete(thread.root)
-    assert channel.seen() == []
-    assert "swordfish" not in everything(company)
+    assert len(channel.seen()) == (not can_be_deleted)
+    assert "swordfish" not in everything(company) + str(channel.seen())
 
 
 async def test_an_answer_that_slack_refused_goes_too(company, channel):
@@ -155,7 +157,7 @@ async def test_nothing_returns_to_a_deleted_channel(company, channel, laptop):
     await company.sandbox.admin.delete_channel(channel.id)
     await company.settle()
     await finish(laptop, failure="swordfish was refused", steps=("login swordfish",))
-    company.sandbox.workspace.emit("message.channels", {**thread.root, "type": "message", "channel": channel.id})
+    company.sandbox.workspace.emit("message.channels", {**thread.root, "event_ts": thread.ts, "channel": channel.id})
     await company.settle()
     assert "swordfish" not in everything(company)
 

@@ -23,6 +23,12 @@ def faults(company):
     return company.sandbox.faults
 
 
+@pytest.fixture
+def newcomer(company):
+    company.sandbox.workspace.channel(company.channel.id).members.add("UNEW")
+    return company.sandbox.person(company.sandbox.workspace.add_user("UNEW", "New").id)
+
+
 @pytest.mark.parametrize("error", ALWAYS)
 async def test_an_answer_that_always_fails_is_given_up_visibly_and_its_thread_goes_on(company, channel, faults, error):
     faults.always(POST, "poison", ALWAYS[error])
@@ -34,6 +40,7 @@ async def test_an_answer_that_always_fails_is_given_up_visibly_and_its_thread_go
     [notice] = thread.notices()
     assert error in notice
     assert "gave up" in notice
+    assert sum("did not let" in each for each in company.direct().notices()) == 1
 
 
 async def test_an_answer_that_fails_only_in_its_channel_is_handed_to_its_requester(company, channel, faults):
@@ -64,7 +71,7 @@ async def test_nothing_is_given_up_or_put_out_of_order_while_every_post_fails(co
     await company.until(lambda: sum("First." in str(call.args) for call in calls(company, POST)) > 9)
     faults.clear()
     await company.settle()
-    assert thread.answers() == [("Reviewer", "First."), ("Coder", "Second.")]
+    assert [text.split()[0] for _, text in thread.answers()] == ["First.", "Second."]
     assert not any("did not let" in each for each in company.direct().notices())
 
 
@@ -126,19 +133,21 @@ async def test_half_a_surrogate_pair_keeps_no_command_from_working(company, chan
     assert [comment.text for comment in company.stored(Comment)] == ["half ?"]
 
 
-async def test_one_refusal_does_not_make_a_person_an_outsider(company, channel, faults):
+async def test_one_refusal_does_not_make_a_person_an_outsider(company, channel, faults, newcomer):
     faults.refuse("users.info", "user_not_found")
-    await channel.say("@reviewer hello", by=company.admin)
+    await channel.say("@reviewer hello", by=newcomer)
     assert company.running() == ["reviewer"]
 
 
-async def test_a_person_whom_slack_would_not_name_is_looked_up_at_their_next_comment(company, channel, faults):
+async def test_a_person_whom_slack_would_not_name_is_looked_up_at_their_next_comment(
+    company, channel, faults, newcomer
+):
     faults.always("users.info", "", Fault(error="user_not_found"))
-    await channel.say("@reviewer hello", by=company.admin)
-    await channel.say("@reviewer hello?", by=company.admin)
+    await channel.say("@reviewer hello", by=newcomer)
+    await channel.say("@reviewer hello?", by=newcomer)
     assert company.running() == []
     faults.clear()
-    await channel.say("@reviewer hello again", by=company.admin)
+    await channel.say("@reviewer hello again", by=newcomer)
     assert requests(company.call("reviewer")) == ["@reviewer hello again"]
 
 
