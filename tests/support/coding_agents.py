@@ -7,6 +7,7 @@ The model obeys the last order in the newest message from the user:
     TRY `command`       likewise, but never asks to leave the sandbox
     PATCH name          adds that file with a patch, then answers likewise
     HAND BACK name      writes that file into the folder that the prompt names
+    USE tool {json}     calls that tool of Beckon's MCP server, then answers "Ran it: RESULT"
     RECALL              answers "I ran: COMMANDS", from its own earlier tool calls, which only a resumed agent has
     HANG                says "Thinking", and never finishes
 """
@@ -40,7 +41,7 @@ ADAPTERS = {
     "maintained": PACKAGES / "@agentclientprotocol/codex-acp/dist/index.js",
     "retired": PACKAGES / "@zed-industries/codex-acp/bin/codex-acp.js",
 }
-ORDER = re.compile(r"(RUN|TRY) `([^`]+)`|(PATCH|HAND BACK) ([\w.-]+)|(RECALL|HANG)()")
+ORDER = re.compile(r"(RUN|TRY) `([^`]+)`|(PATCH|HAND BACK) ([\w.-]+)|(USE) (\w+ \{.*\})|(RECALL|HANG)()")
 # It never asks, so it is the preset that makes it.
 SETTINGS = """
 model_provider = "scripted"
@@ -68,6 +69,7 @@ class ScriptedResponses:
 
     def __init__(self):
         self.prompts = []  # the user's newest message, for each call that began a turn
+        self.requests = []  # every body, whole
         self.hanging = asyncio.Event()
 
     async def __aenter__(self):
@@ -83,7 +85,7 @@ class ScriptedResponses:
         await self._runner.cleanup()
 
     def _decide(self, items):
-        """Words to say, or a command to run as {"cmd": ...}."""
+        """Words to say, or a command to run as {"cmd": ...}, or a tool's name and arguments."""
         if items[-1]["type"] == "function_call_output":
             return f"Ran it: {str(items[-1]['output']).rpartition('Output:')[2].strip()}"
         prompt = "\n".join(part.get("text", "") for part in items[-1]["content"])
@@ -102,6 +104,8 @@ class ScriptedResponses:
                 return {"cmd": f"apply_patch <<'E'\n*** Begin Patch\n*** Add File: {name}\n+patched\n*** End Patch\nE"}
             case ["HAND BACK", name]:
                 return {"cmd": f"echo handed back > '{prompt.rpartition('this folder: ')[2].strip()}/{name}'"} | leave
+            case ["USE", call]:
+                return tuple(call.split(" ", 1))
             case ["RECALL", _]:
                 calls = [json.loads(item["arguments"])["cmd"] for item in items if item["type"] == "function_call"]
                 return f"I ran: {'; '.join(calls) or 'nothing'}"
@@ -110,7 +114,8 @@ class ScriptedResponses:
         return "Nothing to do."
 
     async def _respond(self, request):
-        items = (await request.json())["input"]
+        self.requests.append(await request.text())
+        items = json.loads(self.requests[-1])["input"]
         reply = self._decide(items)
         stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await stream.prepare(request)
@@ -121,6 +126,14 @@ class ScriptedResponses:
         await send("response.created", response={"id": "response"})
         if isinstance(reply, dict):
             call = {"call_id": f"call-{len(items)}", "name": "exec_command", "arguments": json.dumps(reply)}
+            await send("response.output_item.done", item={"type": "function_call", **call})
+        elif isinstance(reply, tuple):
+            call = {
+                "call_id": f"call-{len(items)}",
+                "namespace": "mcp__beckon",
+                "name": reply[0],
+                "arguments": reply[1],
+            }
             await send("response.output_item.done", item={"type": "function_call", **call})
         else:
             message = {"type": "message", "role": "assistant", "id": f"message-{len(items)}", "content": []}
@@ -211,7 +224,7 @@ async def codex(request, tmp_path, repository):
 
 
 class Thread:
-    """The people at the other end of a runtime's link. With `allow=None` they never answer."""
+    """This plays the people who asked for a run. With `allow=None` they never answer."""
 
     def __init__(self, allow=True, files=None):
         self.allow, self.files = allow, files or {}

@@ -94,7 +94,8 @@ class Files:
     def _path_of(self, attachment: Attachment) -> Path:
         name = re.sub(r"[^\w.-]", "_", attachment.name)[-NAME_CHARS:]
         digest = hashlib.sha256(attachment.id.encode(errors="replace")).hexdigest()[:12]
-        return _unlinked(self._attachments / f"{digest}-{name}")
+        group = attachment.comment_id or self._job.run_id  # a bot of release 0.1 names no comment
+        return _unlinked(self._attachments / str(group) / f"{digest}-{name}")
 
 
 def _has_size(path: Path, size: int) -> bool:
