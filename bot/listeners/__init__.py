@@ -1,4 +1,4 @@
-"""Thin: each listener parses a payload and calls one use case."""
+"""Listeners parse what Slack sends, and call a use case of `core` or a presenter. They hold no rules."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -28,14 +28,14 @@ class Services:
         return self.slack.identity
 
     async def ensure_known(self, member_id: str, channel_id: str | None = None) -> None:
-        """Slack does not repeat a command or a click, so whoever is new is looked up on the spot."""
+        """Looks up a new person or channel on the spot, because Slack does not repeat a command or a click."""
         async with asyncio.timeout(LOOKUP_SECONDS):
             await self.directory.ensure_members(member_id)
             if channel_id:
                 await self.directory.ensure_channel(channel_id)
 
     async def channels_of(self, member_id: str) -> list[str] | None:
-        """The channels that the person is in right now, or None if Slack does not say in time."""
+        """Returns the channels that the person is in right now, or None if Slack does not say in time."""
         which: Json = {"user": member_id, "types": "public_channel,private_channel", "limit": 999}
         try:
             async with asyncio.timeout(LOOKUP_SECONDS):
@@ -45,7 +45,7 @@ class Services:
             return None
 
     async def check_membership(self, member_id: str, issue_id: int) -> None:
-        """A modal can stay open after its person has left the channel, or be opened in one that they never joined."""
+        """Refuses someone who is not in the channel. A modal can stay open after its person has left."""
         issue = await self.store.run(lambda tx: tx.get(Issue, issue_id))
         if issue.is_closed:
             raise Refusal(Notice.NOT_IN_CHANNEL)

@@ -1,4 +1,4 @@
-"""/beckon and /note. The reply travels in the ack, so it arrives even where the app is not a member."""
+"""Parses /beckon and /note. The reply travels in the ack, so it arrives even where the app is not a member."""
 
 import re
 from collections.abc import Callable
@@ -12,24 +12,21 @@ from bot import markup, presenters
 from bot.inbound import messages
 from bot.listeners import TRY_AGAIN, Services
 from bot.presenters import issue as issue_presenter
-from bot.presenters import spend
+from bot.presenters import lists, spend
 from bot.slack import Identity, Json
 from bot.views import commands, notices
 from bot.views.blocks import View
 from core import issues
 from core.admin import issue_settings
-from core.domain import access, mentions
+from core.domain import mentions
 from core.domain.handles import fold
 from core.domain.mentions import Name
 from core.domain.notices import Notice, Refusal
-from core.domain.records import Member, Run
-from core.domain.roster import search
 from core.domain.states import Merge, PreviewMode
 from core.inbound import drafts, members
-from core.store import Tx, queries
+from core.store import Tx
 
 E = TypeVar("E", bound=StrEnum)
-RUNS_LISTED = 15
 _SECONDS = re.compile(r"(\d{1,5}) ?(s|m|min|)")
 
 
@@ -102,8 +99,8 @@ def _assign(tx: Tx, command: Command) -> None:
     note = markup.without_broadcasts(note)
     if named.people:
         issue_settings.assign_to_member(tx, command.member_id, command.channel, named.people[0], note)
-    elif colleague := tx.roster.resolve(named.names[0] if named.names else Name("typed", fold(who))):
-        issue_settings.assign(tx, command.member_id, command.channel, colleague.id, note, markup.plain(note))
+    elif assignee := tx.roster.resolve(named.names[0] if named.names else Name("typed", fold(who))):
+        issue_settings.assign(tx, command.member_id, command.channel, assignee.id, note, markup.plain(note))
     else:
         raise Refusal(Notice.UNKNOWN_HANDLE, handle=markup.plain(who)[:50])
 
@@ -114,7 +111,7 @@ def _unassign(tx: Tx, command: Command) -> View | None:
 
 
 def _unless_announced(tx: Tx, command: Command) -> View | None:
-    """What changes nothing is not announced, so its author is shown how things stand."""
+    """Shows the author how things stand if the command changed nothing, since nothing is announced then."""
     return None if tx.lanes else _issue(tx, command)
 
 
@@ -154,20 +151,15 @@ def _preview(tx: Tx, command: Command) -> View:
 
 
 def _agents(tx: Tx, command: Command) -> View:
-    member = tx.get(Member, command.member_id)
-    usable = [each for each in tx.roster.colleagues if not each.archived and access.may_run(tx.roster, member, each)]
-    return commands.agents(tx.roster, member, search(usable, markup.plain(command.text)))
+    return lists.agents(tx, command.member_id, markup.plain(command.text))
 
 
 def _runs(tx: Tx, command: Command) -> View:
-    issue = issues.open_in(tx, command.channel)
-    return commands.run_list(
-        tx.select(Run, queries.LATEST_RUNS_OF_ISSUE, issue_id=issue.id, count=RUNS_LISTED), tx.roster, tx.now
-    )
+    return lists.runs(tx, command.channel)
 
 
 def _first_word(text: str) -> tuple[str, str]:
-    """A mention is one word, even if its label has spaces."""
+    """Splits off the first word. A mention is one word, even if its label has spaces."""
     found = re.match(r"\s*(<[^<>]*>|\S*)\s*", text)
     assert found
     return found[1], text[found.end() :].rstrip()

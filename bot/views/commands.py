@@ -1,4 +1,6 @@
-"""Replies to /beckon."""
+"""Words the replies to /beckon."""
+
+from collections.abc import Mapping
 
 from bot.markup import escape
 from bot.views import notices, runs
@@ -9,7 +11,7 @@ from core.domain import access
 from core.domain.notices import Notice
 from core.domain.records import AgentOrTeam, Issue, Member, Run
 from core.domain.roster import Roster
-from core.domain.states import ACTIVE
+from core.domain.states import ACTIVE, Cause
 
 LISTED = 40
 SUBCOMMANDS = {
@@ -45,10 +47,12 @@ def help(problem: str = "") -> View:
             section(opening),
             section(f"{commands}\n`/note TEXT`  post a note that wakes no agent"),
             section(
-                "*In threads*, where Slack allows no slash command, type `!note TEXT`, `!later 1h TEXT`, `!stop`, `!mute` or `!why`."
+                "*In threads*, where Slack allows no slash command, type `!note TEXT`, `!later 1h TEXT`, `!stop`, "
+                "`!mute` or `!why`. `!remember TEXT` gives the channel's agents a standing instruction."
             ),
             context(
-                "A message's ⋮ menu has *Reply with preview*, *Add note* and *Who runs?* Agents are in the Home tab."
+                "A message's ⋮ menu has *Reply with preview*, *Add note*, *Watch this app* and *Who runs?* "
+                "Agents are in the Home tab."
             ),
         ],
     )
@@ -77,20 +81,23 @@ def busy(text: str) -> View:
     return notices.with_text_back(notices.WORDING[Notice.BUSY], text)
 
 
-def agents(roster: Roster, member: Member, found: list[AgentOrTeam]) -> View:
+def agents(
+    roster: Roster, member: Member, found: list[AgentOrTeam], over_budget: Mapping[int, Cause | None] | None = None
+) -> View:
     if not found:
         return simple("There is no such agent that you may run. You can make one in Beckon's Home tab.")
     rows = [
-        section(f"{title(each)}  {handle(each)} · {availability(roster, member, each)}\n{escape(each.description)}")
+        section(f"{title(each)}  {handle(each)} · {state}\n{escape(each.description)}")
         for each in found[:LISTED]
+        for state in [availability(roster, member, each, (over_budget or {}).get(each.leader_id or each.id))]
     ]
     more = [context(f"{len(found) - LISTED} more. Search with `/beckon agents WORD`.")] if len(found) > LISTED else []
     return View("Agents: " + ", ".join(each.handle for each in found[:LISTED]), rows + more)
 
 
-def availability(roster: Roster, member: Member, colleague: AgentOrTeam) -> str:
+def availability(roster: Roster, member: Member, colleague: AgentOrTeam, over_budget: Cause | None = None) -> str:
     target = roster.target(colleague.id)
-    cause, runtime = access.obstacle(roster, [member], target), roster.runtime_of(target.agent_id)
+    cause, runtime = access.obstacle(roster, [member], target) or over_budget, roster.runtime_of(target.agent_id)
     state = f"will not start: {CAUSES[cause]}" if cause else "ready" if runtime and runtime.online else "offline"
     return f"team led by {handle(roster[target.agent_id])} · {state}" if colleague.is_team else state
 
