@@ -113,6 +113,8 @@ def erase(tx: Tx, issue_id: int, **origin: int) -> None:
 
 def _from_comment(tx: Tx, comment: Comment, author: Member) -> Automation:
     assert comment.standing
+    if comment.is_by_tool:  # such a message always needs Start, and a follow-up has none
+        raise bad_field("", "A message that was sent through another tool cannot set a follow-up. Type it in Slack")
     zone, written_at = rules.zone_of(author), max(comment.position, comment.version) / 10**6
     try:
         due_at, text = typed_times.single(_COMMAND.sub("", comment.text, count=1), zone, written_at)
