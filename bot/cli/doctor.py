@@ -5,27 +5,42 @@ import logging
 import os
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import cast
+from typing import Protocol, cast
 
 import sqlalchemy as sa
 
 from bot import logs
-from bot.cli import doctor_slack, storage
+from bot.cli import cautions, doctor_live, doctor_slack, storage
 from bot.cli.findings import Finding, fault, fine, note
 from bot.settings import Settings
-from core.config import AcpConfig, Config, ModelConfig, config_file
+from core.config import Config, config_file
+from core.config.runtimes import LocalConfig
+from core.config.tools import ToolConfig
 from core.domain.errors import SetupError
-from core.runtimes.acp import AcpRuntime
 from core.runtimes.build import build
-from core.runtimes.model import ModelRuntime
+from core.runtimes.protocol import FIRST_WIRE_VERSION, Runtime
 from core.store import database, tables
+from core.tools import servers
+from core.tools.errors import ServerFailure
+
+WORKING = {"acp": "the coding agent starts", "a2a": "its agent card can be read"}
+OLD_WORKER = (
+    "It runs Beckon 0.1, which lets Codex's maintained adapter write without asking, and gives agents no tools. "
+    "Upgrade Beckon on that computer"
+)
 
 
-def report() -> bool:
+class _Probed(Runtime, Protocol):
+    async def probe(self) -> str | None: ...
+
+
+def report(live_channel: str | None = None) -> bool:
     """Prints every finding, and returns whether nothing is wrong."""
     settings = Settings.read()
     logs.configure(settings.environ, logging.ERROR)
-    faults = asyncio.run(_print(_examine(settings)))
+    faults = asyncio.run(_print(_examine(settings, live_channel)))
+    if live_channel is not None:
+        print(doctor_live.LEFT_FOR_A_PERSON)
     print(f"\n{faults} to fix." if faults else "\nNothing is wrong.")
     return not faults
 
@@ -38,7 +53,7 @@ async def _print(findings: AsyncIterator[Finding]) -> int:
     return faults
 
 
-async def _examine(settings: Settings) -> AsyncIterator[Finding]:
+async def _examine(settings: Settings, live_channel: str | None) -> AsyncIterator[Finding]:
     config = Config()
     try:
         config = config_file.read(settings.config_path)
@@ -48,7 +63,7 @@ async def _examine(settings: Settings) -> AsyncIterator[Finding]:
             yield fault("configuration", f"No agent can run. Add a [runtimes.NAME] table to {settings.config_path}")
     except SetupError as error:
         yield fault("configuration", error)
-    for finding in [*_agents(config), *_environment(settings)]:
+    for finding in [*_agents(config), *(note(*each) for each in cautions.of(config)), *_environment(settings)]:
         yield finding
     async for finding in doctor_slack.examine(settings, config):
         yield finding
@@ -60,9 +75,16 @@ async def _examine(settings: Settings) -> AsyncIterator[Finding]:
         yield fault("database", f"{error}. Its address is BECKON_DATABASE_URL")
     for name, section in config.runtimes.items():
         if section.kind == "remote":
-            yield _remote(settings, name, stored.get(name))
+            for finding in _remote(settings, config, name, stored.get(name)):
+                yield finding
         else:
             yield await _probe(settings, name, section)
+    for name, tool in config.tools.items():
+        if tool.is_server:
+            yield await _tool(settings, name, tool)
+    if live_channel is not None:
+        async for finding in doctor_live.examine(settings, live_channel):
+            yield finding
 
 
 def _agents(config: Config) -> Iterator[Finding]:
@@ -106,22 +128,40 @@ def _absent_file(url: str) -> Path | None:
     return path if scheme.lower() == "sqlite" and file != ":memory:" and not path.exists() else None
 
 
-def _remote(settings: Settings, name: str, stored: sa.RowMapping | None) -> Finding:
+def _remote(settings: Settings, config: Config, name: str, stored: sa.RowMapping | None) -> Iterator[Finding]:
     subject = f"runtime {name}"
     if settings.environ.get("BECKON_HTTP", "off").lower() == "off":
-        return fault(subject, "It has nothing to connect to. Set BECKON_HTTP, such as 127.0.0.1:8080")
-    if not stored or not stored["token_hash"]:
-        return fault(subject, f"It has no token yet. Run: beckon runtime token {name}")
-    if not stored["online"]:
-        return note(subject, "It is offline, so its runs wait. On its computer, run: beckon runtime connect URL")
-    return fault(subject, stored["problem"]) if stored["problem"] else fine(subject, "connected")
+        yield fault(subject, "It has nothing to connect to. Set BECKON_HTTP, such as 127.0.0.1:8080")
+    elif not stored or not stored["token_hash"]:
+        yield fault(subject, f"It has no token yet. Run: beckon runtime token {name}")
+    elif not stored["online"]:
+        yield note(subject, "It is offline, so its runs wait. On its computer, run: beckon runtime connect URL")
+    else:
+        yield fault(subject, stored["problem"]) if stored["problem"] else fine(subject, "connected")
+        yield from (fault(f"tool {tool} on {name}", problem) for tool, problem in stored["tool_problems"].items())
+    if stored and stored["wire_version"] == FIRST_WIRE_VERSION:
+        yield note(subject, OLD_WORKER)
+    if stored and stored["code"] and not stored["code"].is_sandboxed and cautions.is_shared(config, name):
+        yield note(subject, "Others than its owner may run it, with no sandbox. On its computer, add sandbox = true")
 
 
-async def _probe(settings: Settings, name: str, section: ModelConfig | AcpConfig) -> Finding:
-    runtime = cast(ModelRuntime | AcpRuntime, build(name, section, settings.environ))
+async def _probe(settings: Settings, name: str, section: LocalConfig) -> Finding:
+    try:
+        runtime = cast(_Probed, build(name, section, settings.environ))
+    except SetupError as error:
+        return fault(f"runtime {name}", error)
     try:
         problem = await runtime.probe()
     finally:
         await runtime.close()
-    working = f"{section.model} answers" if section.kind == "model" else "the coding agent starts"
+    working = f"{section.model} answers" if section.kind == "model" else WORKING[section.kind]
     return fault(f"runtime {name}", problem) if problem else fine(f"runtime {name}", working)
+
+
+async def _tool(settings: Settings, name: str, section: ToolConfig) -> Finding:
+    try:
+        tools = await servers.probe(name, section, settings.environ)
+    except ServerFailure as failure:
+        return fault(f"tool {name}", failure)
+    read_only = sum(each.is_read_only for each in tools)
+    return fine(f"tool {name}", f"the server starts, and offers {len(tools)}, of which it marks {read_only} read-only")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from typing import Any
 
 import aiohttp
 from slack_sdk.errors import SlackApiError
@@ -10,6 +11,7 @@ from slack_sdk.errors import SlackApiError
 from bot import manifest
 from bot.cli.findings import Finding, fault, fine, note
 from bot.cli.serve import honour_no_proxy
+from bot.inbound import groups
 from bot.settings import Settings
 from bot.slack import BAD_TOKEN, Json, RateLimited, Refused, Slack, Unclear
 from core.config import Config
@@ -21,6 +23,11 @@ FIXES = {
     "SLACK_BOT_TOKEN": "Copy it again from OAuth & Permissions in the app's settings",
     "SLACK_APP_TOKEN": "Make one with the scope connections:write under Basic Information, and turn Socket Mode on",
 }
+# Slack shows a bot token neither its app's shortcuts nor its events, so Beckon cannot tell which manifest an app has.
+NEWER_MANIFEST = (
+    'An app made with Beckon 0.1 lacks the shortcut "Watch this app"; `/beckon watch` does the same. '
+    "To add it, paste manifest.yml under App Manifest in the app's settings"
+)
 
 
 async def examine(settings: Settings, config: Config) -> AsyncIterator[Finding]:
@@ -36,7 +43,7 @@ async def examine(settings: Settings, config: Config) -> AsyncIterator[Finding]:
         except SetupError as error:
             yield fault(subject, error)
         except FAILURES as failure:
-            yield fault(subject, _explain(failure, variable))
+            yield fault(subject, explain(failure, variable))
 
 
 async def _bot(settings: Settings, config: Config) -> AsyncIterator[Finding]:
@@ -51,20 +58,37 @@ async def _bot(settings: Settings, config: Config) -> AsyncIterator[Finding]:
             yield fault("scopes", f"The token lacks {', '.join(missing)}. {fix}")
         else:
             yield fine("scopes", f"all {len(manifest.scopes())} are granted")
+        yield note("manifest", NEWER_MANIFEST)
         if {"users:read", "channels:read", "groups:read"}.intersection(missing):
             return
         async for finding in _owners(slack, config):
             yield finding
-        joined = await slack.call("users.conversations", types="public_channel,private_channel", exclude_archived=True)
-        if not joined["channels"]:
-            yield note("channels", "The app is in none yet. In a channel, type /invite @Beckon")
+        for problem in await groups.problems(slack, config):
+            yield fault("user group", f"{problem}. Correct the id, or remove it")
+        async for finding in _channels(slack, config):
+            yield finding
     finally:
         await slack.close()
 
 
+async def _channels(slack: Slack, config: Config) -> AsyncIterator[Finding]:
+    pages = slack.pages(
+        "users.conversations", "channels", types="public_channel,private_channel", exclude_archived=True
+    )
+    joined = {channel["id"] async for page in pages for channel in page}
+    if not joined:
+        yield note("channels", "The app is in none yet. In a channel, type /invite @Beckon")
+    wanted = {each.channel for table in (config.schedules, config.watches) for each in table.values()}
+    for id in sorted(wanted - joined):
+        yield fault(
+            f"channel {id}", "A schedule or a watch names it, but the app is not in it. Type /invite @Beckon there"
+        )
+
+
 async def _owners(slack: Slack, config: Config) -> AsyncIterator[Finding]:
     """Looks up each owner, since a mistyped id leaves an agent that nobody may run."""
-    owned = [*config.runtimes.values(), *(agent for agent in config.agents.values() if not agent.archived)]
+    owned: list[Any] = [*config.runtimes.values(), *(agent for agent in config.agents.values() if not agent.archived)]
+    owned += [*config.schedules.values(), *config.watches.values()]
     for id in sorted({each.owner for each in owned if each.owner}):
         try:
             user = (await slack.insist("users.info", attempts=1, user=id))["user"]
@@ -101,7 +125,7 @@ async def _hello(opener: Slack) -> Json:
     return dict(frame.json()) if frame.type is aiohttp.WSMsgType.TEXT else {}
 
 
-def _explain(failure: Exception, variable: str) -> str:
+def explain(failure: Exception, variable: str) -> str:
     if isinstance(failure, RateLimited):
         return "Slack's rate limit was reached. Try again in a minute"
     if isinstance(failure, Refused) or str(failure) in BAD_TOKEN:

@@ -14,9 +14,14 @@ from bot.cli import starter
 from bot.settings import Settings
 from core.config import MEMBER_ID, AccessSetting, ModelConfig
 from core.domain.errors import SetupError
+from core.domain.states import PreviewMode
 
 T = TypeVar("T")
 WHERE_THE_ID_IS = 'In Slack, open your profile, then ⋮ and "Copy member ID"'
+PREVIEW_QUESTION = """\
+A typed message shows its author who will run, and starts them after a countdown. With auto, what cannot surprise
+starts at once: one agent that was named, or is being replied to. With confirm, nothing starts until Start is pressed.
+Previews: countdown, auto, confirm or off"""
 STEPS = """
 Next:
 1. Create the Slack app. This link holds its whole manifest:
@@ -30,14 +35,16 @@ Next:
 5. In a channel, type /invite @Beckon."""
 
 
-def set_up(owner: str | None, access: str | None, workdir: str | None, model: ModelConfig | None) -> None:
+def set_up(
+    owner: str | None, access: str | None, workdir: str | None, model: ModelConfig | None, preview: str | None = None
+) -> None:
     settings = Settings.read()
     path = settings.config_path
     models = {"model": model} if model else starter.hosted_models(settings.environ)
     if os.path.lexists(path):
         print(f"Kept {path} as it is. To start afresh, move it away.")
     else:
-        _create(path, _config(models, owner, access, workdir))
+        _create(path, _config(settings, models, owner, access, workdir, preview))
     if os.path.lexists(".env"):
         print("Kept .env as it is.")
     else:
@@ -45,7 +52,14 @@ def set_up(owner: str | None, access: str | None, workdir: str | None, model: Mo
     print(STEPS.format(link=manifest.creation_link()))
 
 
-def _config(models: dict[str, ModelConfig], owner: str | None, access: str | None, workdir: str | None) -> str:
+def _config(
+    settings: Settings,
+    models: dict[str, ModelConfig],
+    owner: str | None,
+    access: str | None,
+    workdir: str | None,
+    preview: str | None,
+) -> str:
     presets = starter.coding_agents()
     found = [f"Model: {each.model}, with {each.api_key_env or 'no key'}" for each in models.values()]
     found += [f"Coding agent: {name}. Only you may run it" for name in presets]
@@ -61,7 +75,11 @@ def _config(models: dict[str, ModelConfig], owner: str | None, access: str | Non
     folder = _answer("--workdir", workdir, _folder, question if presets else None, ".") or Path.cwd()
     if presets and folder == Path.cwd():
         print("The coding agents will work in this folder, where .env is. A repository of their own is safer: workdir.")
-    return starter.config_text(models, presets, folder, owner_id, who)
+    mode = _answer("--preview", preview, _preview, PREVIEW_QUESTION, PreviewMode.COUNTDOWN.value)
+    code, remarks = starter.code_settings(folder, settings.environ) if presets else ({}, [])
+    for remark in remarks:
+        print(remark)
+    return starter.config_text(models, presets, folder, owner_id, who, mode, code)
 
 
 def _answer(
@@ -99,6 +117,13 @@ def _access(text: str) -> AccessSetting:
         return tuple(map(_member, re.split(r"[\s,;]+", text.strip(" ,;"))))
     except ValueError:
         raise ValueError("this must be owner, workspace, or member ids such as U012AB3CD,U045EF6GH") from None
+
+
+def _preview(text: str) -> PreviewMode:
+    try:
+        return PreviewMode(text.strip().lower())
+    except ValueError:
+        raise ValueError("this must be countdown, auto, confirm or off") from None
 
 
 def _folder(text: str) -> Path:

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from core.config import AccessSetting, ModelConfig
+from core.runtimes.acp import sandbox, worktrees
 from core.runtimes.acp.presets import PRESETS
+from core.runtimes.protocol import RunFailure
 
 HOSTED = {
     "anthropic": ModelConfig(
@@ -40,11 +42,32 @@ def missing_adapters() -> list[str]:
     ]
 
 
+def code_settings(workdir: Path, environ: Mapping[str, str]) -> tuple[dict[str, object], list[str]]:
+    """Returns the settings for coding agents in that folder, and what the person should know about them."""
+    obstacle = sandbox.why_unavailable(environ)
+    try:
+        if not (workdir / ".git").exists():
+            sandbox.check_plain_folder(workdir, environ)
+    except RunFailure as failure:
+        obstacle = obstacle or str(failure)
+    settings = {"shared_branch": True, "base": worktrees.default_base(workdir, environ), "sandbox": not obstacle}
+    return settings, [
+        f"The coding agents get no sandbox. {obstacle.rstrip('.')}. Then set sandbox = true."
+    ] if obstacle else []
+
+
 def config_text(
-    models: Mapping[str, ModelConfig], presets: list[str], workdir: Path, owner: str | None, access: AccessSetting
+    models: Mapping[str, ModelConfig],
+    presets: list[str],
+    workdir: Path,
+    owner: str | None,
+    access: AccessSetting,
+    preview: str | None = None,
+    code: Mapping[str, object] | None = None,
 ) -> str:
     """Composes beckon.toml. A coding agent runs commands here, so only its owner may run it, whatever `access` says."""
-    tables = ["# Beckon's runtimes and agents. After a change, run `beckon check`, then restart the bot."]
+    tables = ["# Beckon's runtimes and agents. After a change, run `beckon check`, then `beckon reload`."]
+    tables += [_table("workspace", preview=preview)] if preview else []
     for name, model in models.items():
         tables.append(_table(f"runtimes.{name}", **model.model_dump(include=model.model_fields_set), owner=owner))
     if models or not presets:
@@ -61,7 +84,9 @@ def config_text(
             )
         )
     for name in presets:
-        tables.append(_table(f"runtimes.{name}", kind="acp", preset=name, workdir=str(workdir), owner=owner))
+        tables.append(
+            _table(f"runtimes.{name}", kind="acp", preset=name, workdir=str(workdir), owner=owner, **code or {})
+        )
         facts = {"name": name.capitalize(), "icon": ":hammer:", "description": "Works on code", "runtime": name}
         tables.append(_table(f"agents.{name}", **facts, owner=owner, access="owner"))
     return "\n\n".join(tables) + "\n"

@@ -36,7 +36,7 @@ def test_the_sandboxs_method_agrees_with_slacks(name):
     assert ours.required == set(slacks["required"]) - {"token"}
     assert ours.optional <= set(slacks["args"])
     assert ours.scopes == set(slacks["bot_scopes"] or [])
-    assert f"t{ours.tier}" == slacks["rate"]
+    assert f"t{ours.tier}" == slacks["rate"].replace("special", "t5")  # Slack gives no figure for "special"
 
 
 @needs_reference

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from core.domain.records import RuntimeRecord
 from tests.support import fake_agent
 from tests.support.company import ADA
 from tests.support.processes import NOWHERE, Computer
@@ -51,6 +52,14 @@ async def test_every_fault_is_reported_with_its_fix(company, computer):
         command = ["no-such-agent"]
         [agents.idle]
         owner = "UTYPO"
+        access = ["S0NOSUCH"]
+        [tools.logs]
+        command = ["no-such-server"]
+        [schedules.standup]
+        cron = "0 9 * * *"
+        channel = "C0ELSEWHERE"
+        owner = "{ADA}"
+        say = "@idle hello"
     """
     computer.write(REMOTE + broken, **company.environ | {"SLACK_APP_TOKEN": "xapp-old", "BECKON_HTTP": "127.0.0.1:9"})
     company.sandbox.scopes.remove("files:write")
@@ -63,9 +72,21 @@ async def test_every_fault_is_reported_with_its_fix(company, computer):
         "runtime laptop": "beckon runtime token laptop",
         "runtime down": "Check that the model server is up",
         "runtime absent": "Install it",
+        "user group": "[agents.idle] access: the user group S0NOSUCH admits nobody",
+        "tool logs": "no-such-server",
+        "channel C0ELSEWHERE": "/invite @Beckon",
     }
     assert (code, faults.keys()) == (1, fixes.keys())
     assert all(fix in faults[subject] for subject, fix in fixes.items()), faults
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_worker_of_the_first_release_and_its_tool_servers_are_reported(company, computer):
+    reported = {"online": True, "token_hash": "x", "wire_version": 1, "tool_problems": {"logs": "It does not start"}}
+    company.beckon.store.call(lambda tx: tx.change(tx.get(RuntimeRecord, "laptop"), **reported))
+    computer.write(REMOTE, **company.environ | {"BECKON_HTTP": "127.0.0.1:9"})
+    assert await doctor(computer) == (1, {"tool logs on laptop": "It does not start"})
+    assert all(words in computer.processes[0].output for words in ("It runs Beckon 0.1", "Watch this app"))
 
 
 async def test_in_an_empty_folder_doctor_says_what_is_missing_and_makes_no_database(computer):

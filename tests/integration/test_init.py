@@ -1,5 +1,7 @@
+import asyncio
 import os
 import pty
+import shutil
 import subprocess
 
 import pytest
@@ -34,11 +36,32 @@ async def test_init_uses_the_keys_and_coding_agents_that_it_finds(computer, tmp_
         "codex": ("codex", ID, "owner"),
     }
     assert config.runtimes["codex"].workdir == workdir
+    assert (config.runtimes["codex"].shared_branch, config.runtimes["codex"].sandbox) == (True, False)
+    assert "The coding agents get no sandbox" in finished.out
+    assert config.workspace.preview == "countdown"
     assert "Found claude, but not claude-agent-acp" in finished.out
     assert manifest.creation_link() in finished.out
     assert KEY not in finished.out + finished.err + "".join(each.read_text() for each in computer.folder.iterdir())
     assert [each.stat().st_mode & 0o777 for each in computer.folder.iterdir()] == [0o600, 0o600]
     assert (await computer.run("check")).code == 0
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+async def test_in_a_clone_coding_agents_start_from_its_remote_and_get_a_sandbox(computer, tmp_path):
+    computer.environ["PATH"] += os.pathsep + os.environ["PATH"]
+    (tmp_path / "bin" / "codex-acp").touch(0o755)
+    git = "git -c user.name=Ada -c user.email=ada@example.com"
+    script = f"git init -qb main origin && {git} -C origin commit -q --allow-empty -m First && git clone -q origin shop"
+    await (await asyncio.create_subprocess_shell(script, cwd=tmp_path)).wait()
+    await computer.run("init", "--owner", ID, "--workdir", str(tmp_path / "shop"), "--preview", "AUTO")
+    config = written(computer)
+    codex = config.runtimes["codex"]
+    assert (codex.shared_branch, codex.base, codex.sandbox, config.workspace.preview) == (
+        True,
+        "origin/main",
+        True,
+        "auto",
+    )
 
 
 async def test_with_nothing_found_the_file_is_valid_and_shows_how_to_add_a_model(computer):
@@ -68,6 +91,7 @@ async def test_init_never_overwrites(computer):
         ((), "the agents need an owner. Add --owner"),
         (("--owner", "wendy"), "--owner: this is not a member id"),
         (("--owner", ID, "--access", "everyone"), "--access: this must be owner, workspace, or member ids"),
+        (("--owner", ID, "--preview", "never"), "--preview: this must be countdown, auto"),
         (("--owner", ID, "--workdir", "nowhere"), "nowhere is not a folder. Create it"),
     ],
 )
@@ -79,12 +103,13 @@ async def test_a_bad_flag_is_explained_and_nothing_is_written(computer, flags, s
 
 def test_in_a_terminal_init_asks_until_the_answers_are_good(computer):
     keyboard, terminal = pty.openpty()
-    os.write(keyboard, f"ada\n{ID}\nU1A, U2B\n".encode())
+    os.write(keyboard, f"ada\n{ID}\nU1A, U2B\nsoon\nAuto\n".encode())
     finished = subprocess.run(
         [*BECKON, "init"], stdin=terminal, cwd=computer.folder, env=computer.environ, capture_output=True, text=True
     )
     os.close(keyboard)
     os.close(terminal)
     assert "not a member id" in finished.stdout
+    assert written(computer).workspace.preview == "auto"
     assistant = written(computer).agents["assistant"]
     assert (assistant.owner, assistant.access) == (ID, ("U1A", "U2B"))
