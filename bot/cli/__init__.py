@@ -79,6 +79,9 @@ def _init(
         str | None, typer.Option(metavar="WHO", help="owner (the default), workspace, or member ids with commas.")
     ] = None,
     workdir: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where coding agents work.")] = None,
+    preview: Annotated[
+        str | None, typer.Option(metavar="MODE", help="countdown (the default), auto, confirm or off.")
+    ] = None,
     model: Model = None,
     base_url: BaseUrl = None,
     provider: Provider = None,
@@ -87,15 +90,19 @@ def _init(
     """Write beckon.toml and .env from what is here."""
     from bot.cli import init, model_flags
 
-    init.set_up(owner, access, workdir, model_flags.read(model, base_url, provider, api_key_env))
+    init.set_up(owner, access, workdir, model_flags.read(model, base_url, provider, api_key_env), preview)
 
 
 @app.command("doctor")
-def _doctor() -> None:
-    """Check Slack, the database and every runtime."""
+def _doctor(
+    live: Annotated[
+        str | None, typer.Option(metavar="CHANNEL", help="Also post there, to try what only a real Slack can show.")
+    ] = None,
+) -> None:
+    """Check Slack, the database, every runtime and every tool server."""
     from bot.cli import doctor
 
-    raise typer.Exit(0 if doctor.report() else 1)
+    raise typer.Exit(0 if doctor.report(live) else 1)
 
 
 @app.command()
