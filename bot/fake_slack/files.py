@@ -76,6 +76,6 @@ class FileHost:
             raise web.HTTPNotFound
         self.downloads.append(file.id)
         if (hop := int(request.query.get("hop", 0))) < self._workspace.settings.download_redirects:
-            raise web.HTTPFound(f"/files-origin/{file.id}?hop={hop + 1}")
+            raise web.HTTPFound(f"{self._workspace.settings.download_origin}files-origin/{file.id}?hop={hop + 1}")
         headers = {"Content-Disposition": "attachment"}
         return web.Response(body=file.content, content_type=self._workspace.share(file)["mimetype"], headers=headers)

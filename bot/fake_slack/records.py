@@ -145,6 +145,7 @@ class Settings:
     thread_status_is_retired: bool = False
     app_is_agent: bool = False  # declared an Agent in its settings, which shuts guests out
     download_redirects: int = 0  # Enterprise Grid has one
+    download_origin: str = "/"  # where they lead
 
 
 def micros(ts: str) -> int:

@@ -55,7 +55,8 @@ def read(raw: Json, me: Identity) -> Message | None:
     message = replace(message, version=position_of(raw.get("edited", {}).get("ts", "0")), uploads=_uploads(raw))
     if is_ours(raw, me):
         return _our_post(message, raw, _payload(raw, me))
-    message, has_user = replace(message, text=_text(raw, me)), raw.get("user") not in (None, "USLACKBOT")
+    message = replace(message, text=_text(raw, me), link_previews=_link_previews(raw, me))
+    has_user = raw.get("user") not in (None, "USLACKBOT")
     if raw.get("bot_id") or not has_user:
         profile = raw.get("bot_profile") or {}
         ids = (raw.get("bot_id"), raw.get("app_id") or profile.get("app_id"), has_user and raw["user"])

@@ -7,9 +7,10 @@ import base64
 import csv
 import io
 import json
-import os
+import math
 import resource
 import sys
+import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -70,7 +71,11 @@ def sheets(content: bytes, notes: list[str]) -> Iterator[str]:
         raise Unreadable(ENCRYPTED) from None
     for name in book.sheet_names:
         yield f"## Sheet {name}\n"
-        yield from _csv(book.get_sheet_by_name(name).to_python())
+        try:
+            rows = book.get_sheet_by_name(name).to_python()
+        except python_calamine.CalamineError as error:
+            raise MemoryError if "Cell limit" in str(error) else error from None
+        yield from _csv(rows)
         yield "\n"
 
 
@@ -131,7 +136,8 @@ def image(content: bytes, most_pixels: int, most_bytes: int) -> dict[str, str]:
         flat.save(saved, "JPEG", quality=80)
         if saved.tell() <= most_bytes:
             return {"image": base64.b64encode(saved.getvalue()).decode(), "media_type": "image/jpeg"}
-        flat.thumbnail((max(flat.size) * 4 // 5,) * 2)
+        side = int(max(flat.size) * 0.95 * math.sqrt(most_bytes / saved.tell()))
+        flat.thumbnail((side, side))
 
 
 def convert(content: bytes, settings: dict[str, Any]) -> dict[str, str]:
@@ -141,6 +147,8 @@ def convert(content: bytes, settings: dict[str, Any]) -> dict[str, str]:
         raise Unreadable(ENCRYPTED)
     if settings["kind"] == "image":
         return image(content, settings["image_pixels"], settings["image_bytes"])
+    if settings["kind"] in ("word", "sheets", "slides") and _unpacked_size(content) > settings["memory_bytes"] // 4:
+        raise Unreadable(f"its text unpacks to over {settings['memory_bytes'] // 4 // 2**20} MiB")
     reader = {"text": text, "pdf": pdf, "word": word, "sheets": sheets, "slides": slides}[settings["kind"]]
     notes: list[str] = []
     written = io.StringIO()
@@ -153,8 +161,16 @@ def convert(content: bytes, settings: dict[str, Any]) -> dict[str, str]:
     return {"text": written.getvalue().encode(errors="replace").decode(), "note": "; ".join(notes)}
 
 
+def _unpacked_size(content: bytes) -> int:
+    """Returns the size of an Office document's XML, so that one that could never be read is refused at once."""
+    if not zipfile.is_zipfile(io.BytesIO(content)):
+        return 0
+    return sum(
+        each.file_size for each in zipfile.ZipFile(io.BytesIO(content)).filelist if each.filename.endswith(".xml")
+    )
+
+
 def main(settings: dict[str, Any]) -> dict[str, str]:
-    os.nice(10)  # the bot's acks come first
     # The limit on processor time ends it if the bot has died, and so cannot.
     most = {resource.RLIMIT_CORE: 0, resource.RLIMIT_CPU: int(settings["seconds"]) + 5}
     for name, limit in (most | {resource.RLIMIT_AS: settings["memory_bytes"]}).items():

@@ -1,9 +1,12 @@
+from base64 import b64encode
+
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from core.domain import limits
 from core.runtimes.protocol import JobSourceRefusal, RunFailure
+from tests.support.documents import image
 from tests.support.laptop import Laptop
 
 
@@ -17,20 +20,24 @@ def files_in(company, thread):
     return {file["name"]: stored[file["id"]].content for each in thread.seen()[1:] for file in each.get("files", ())}
 
 
+@pytest.mark.slow
 async def test_a_model_reads_text_and_images_and_what_it_cannot_read_is_said(company, channel):
-    thread = await channel.ask("@reviewer go", files={"log.txt": b"disk full", "a.png": b"png", "a.zip": b"zip"})
+    thread = await channel.ask("@reviewer go", files={"log.txt": b"disk full", "a.png": image(), "a.zip": b"zip"})
     call = company.call("reviewer")
-    assert "disk full" in call.prompt and "data:image/png;base64,cG5n" in str(call.body)
+    assert "disk full" in call.prompt and f"data:image/png;base64,{b64encode(image()).decode()}" in str(call.body)
     await company.answer("reviewer")
     assert "Files left out: a.zip" in thread.answers()[0][1]
 
 
-async def test_a_file_belongs_to_its_own_comment_only(channel, laptop):
+async def test_a_file_belongs_to_its_own_discussion_only(channel, laptop):
     thread = await laptop.take(channel, files={"a.zip": b"zip"})
     [attachment] = laptop.job.attachments
     assert await laptop.download(attachment) == b"zip"
     await laptop.answer()
     await laptop.take(thread, "and now?")
+    assert laptop.job.attachments == (attachment,)
+    await laptop.answer()
+    await laptop.take(channel)
     assert laptop.job.attachments == ()
     with pytest.raises(JobSourceRefusal):
         await laptop.download(attachment)

@@ -34,6 +34,12 @@ async def test_only_its_author_can_delete_a_note(company, channel):
     assert (channel.notices(), company.direct().seen()) == ([], [])
 
 
+async def test_deleting_a_note_is_confirmed_first(channel):
+    await channel.command("/note oops")
+    [delete] = channel.seen()[-1]["blocks"][-1]["elements"]
+    assert delete["confirm"]["title"]["text"] == "Delete this note?"
+
+
 async def test_an_empty_note_gets_the_usage(channel):
     assert "/note TEXT" in await channel.command("/note")
     assert channel.notices() == []

@@ -164,3 +164,34 @@ async def test_the_channels_latest_comments_come_with_their_answers(company, cha
     await company.answer("reviewer", "SQLite, PostgreSQL, Redis")
     await channel.ask("@reviewer say more about the second")
     assert "SQLite, PostgreSQL, Redis" in company.call("reviewer").prompt
+
+
+async def test_an_agent_is_given_each_comments_time_and_last_the_present_time_in_the_requesters_zone(company, channel):
+    thread = await channel.say("Happy Friday", by=company.bob)
+    await company.sandbox.admin.change_user(company.ada.id, time_zone="Pacific/Auckland")
+    await company.wait(4 * 3600)
+    await thread.ask("@reviewer what date is next Friday for me?")
+    prompt = company.call("reviewer").prompt
+    assert '<comment from="Bob" role="history" at="Fri 2027-01-15 08:00 UTC">' in prompt
+    assert prompt.endswith(
+        "# Now\nIt is Fri 2027-01-15 12:00 UTC.\n"
+        "Ada is in the time zone Pacific/Auckland (UTC+1300), where it is Sat 2027-01-16 01:00."
+    )
+
+
+async def test_a_zone_that_is_not_known_is_said_to_be_so(company, channel):
+    company.ada.user.time_zone = "Mars/Olympus"
+    await company.sandbox.admin.change_user(company.ada.id)
+    await channel.ask("@reviewer go")
+    assert company.call("reviewer").prompt.endswith("The time zone of Ada is not known.")
+
+
+async def test_a_later_run_begins_with_the_same_words_up_to_the_earlier_request(company, channel):
+    thread = await channel.say("The port is 8443.", files={"a.zip": b"x"})
+    for text in ("@reviewer one", "@reviewer two"):
+        await company.wait(3600)
+        await thread.ask(text)
+        await company.answer("reviewer")
+    first, second = company.calls()
+    assert first.system == second.system
+    assert second.prompt.startswith(first.prompt.partition('role="request"')[0])

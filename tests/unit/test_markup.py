@@ -75,3 +75,16 @@ def test_a_rich_text_input_becomes_markup_with_its_styles_quotes_and_code():
         {"type": "rich_text_preformatted", "elements": [CODER]},
     ]
     assert markup.rich_markup({"elements": parts}) == "*a&lt;b* <@U1>\n&gt; one\n&gt; two\n```@coder```"
+
+
+@pytest.mark.parametrize("unit", ["word ", "x", "&amp;", "<https://example.com|a b> ", "a line\n"])
+def test_long_markup_is_split_outside_its_links_and_entities(unit):
+    parts = markup.split(unit * 300, 100)
+    assert max(map(len, parts)) <= 100
+    assert "".join(map(markup.plain, parts)) == markup.plain(unit * 300)
+
+
+def test_code_in_long_markup_stays_code_in_each_part():
+    parts = markup.split("```" + "x = 1\n" * 50 + "```", 100)
+    assert all(part.startswith("```") and part.endswith("```") and len(part) <= 100 for part in parts)
+    assert "".join(part.strip("`") for part in parts) == "x = 1\n" * 50

@@ -1,56 +1,90 @@
-"""What a model is sent: the prompt, and the attachments that it can read."""
+"""Puts together what a model is sent: the attachments that it can read, and the prompt."""
 
 from __future__ import annotations
 
-import re
+import asyncio
+import base64
+import tempfile
 from typing import TYPE_CHECKING
 
-from core.domain import limits
-from core.domain.jobs import Job
+from core import documents
+from core.documents import Reading
+from core.domain import attachments, limits
+from core.domain.jobs import Attachment, Job
+from core.runtimes.calls import BOT_TOO_OLD, call_bot
+from core.runtimes.file_calls import ReadFile, described
 from core.runtimes.protocol import RunContext, RunFailure
 
 if TYPE_CHECKING:
-    from pydantic_ai.messages import BinaryContent, ModelRequest
-
-IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
-TEXT_TYPES = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|toml|sql|javascript|sh)")
+    from pydantic_ai.messages import BinaryContent, ModelRequest, UserContent
 
 
 async def read_attachments(job: Job, link: RunContext) -> tuple[list[str], list[tuple[str, BinaryContent]], list[str]]:
-    """The text files, the images with their names, and what was left out."""
+    """Returns the documents as text, the images with their names, and what was left out.
+
+    The job lists its newest file first, so the oldest are the ones that find no room.
+    """
     from pydantic_ai.messages import BinaryContent
 
     texts, images, skipped = [], [], []
     room = limits.REQUEST_CHARS
-    for attachment in job.attachments:
-        name, media_type = attachment.name, attachment.media_type.partition(";")[0].strip().lower()
-        try:
-            if media_type in IMAGE_TYPES:
-                images.append((name, BinaryContent(await link.download(attachment), media_type=media_type)))
-            elif TEXT_TYPES.fullmatch(media_type):
-                text = (await link.download(attachment)).decode("utf-8-sig")
-                texts.append(f"Attached file {name}:\n{text[:room]}")
-                if len(text) > room:
-                    skipped.append(f"{name} (only its first {room:,} characters were read)")
-                room = max(0, room - len(text))
-            else:
-                skipped.append(f"{name} (a model reads only text, and PNG, JPEG, GIF and WebP images)")
-        except UnicodeDecodeError:
-            skipped.append(f"{name} (not UTF-8 text)")
-        except RunFailure as failure:
-            skipped.append(f"{name} ({failure})")
+    for file, reading in await asyncio.gather(*(_read(link, each) for each in job.attachments)):
+        text, note = reading.text[:room], reading.note
+        if reading.image:
+            content = base64.b64decode(reading.image)
+            images.append((file.name, BinaryContent(content, media_type=reading.media_type, identifier=_label(file))))
+        elif text:
+            texts.append(f"Attached file {_label(file)}:\n{attachments.as_data(text)}\n[End of the file.]")
+        if len(text) < len(reading.text):
+            note = f"only its first {room:,} characters were read" if room else "newer files took all the room"
+        room -= len(text)
+        skipped += [f"{file.name} ({note})"] if note else []
     return texts, images, skipped
+
+
+def user_content(
+    job: Job, texts: list[str], images: list[tuple[str, BinaryContent]], skipped: list[str]
+) -> str | list[UserContent]:
+    """Returns the files, oldest first, and then the prompt: a provider can cache what stays the same at the start."""
+    left_out = [f"Attachments that you were not given in full: {'; '.join(skipped)}"] if skipped else []
+    prompt = "\n\n".join([*reversed(texts), *map(attachments.as_data, left_out), job.prompt()])
+    content: list[UserContent] = []
+    for _, image in reversed(images):
+        content += [f"Attached image {image.identifier}:", image]
+    return [*content, prompt] if images else prompt
 
 
 def request_for(
     job: Job, texts: list[str], images: list[tuple[str, BinaryContent]], skipped: list[str]
 ) -> ModelRequest:
-    from pydantic_ai.messages import ModelRequest, SystemPromptPart, UserContent, UserPromptPart
+    from pydantic_ai.messages import ModelRequest, SystemPromptPart, UserPromptPart
 
-    left_out = [f"Attachments that you were not given in full: {'; '.join(skipped)}"] if skipped else []
-    prompt = "\n\n".join([job.prompt(), *texts, *left_out])
-    content: list[UserContent] = [prompt]
-    for name, image in images:
-        content += [f"Attached image {name}:", image]
     system = [SystemPromptPart(job.instructions)] if job.instructions else []
-    return ModelRequest([*system, UserPromptPart(content if images else prompt)])
+    return ModelRequest([*system, UserPromptPart(user_content(job, texts, images, skipped))])
+
+
+def _label(file: Attachment) -> str:
+    return attachments.as_data(file.name) + (f", from comment {file.comment_id}" if file.comment_id else "")
+
+
+async def _read(context: RunContext, file: Attachment) -> tuple[Attachment, Reading]:
+    try:
+        file = await described(context, file)
+        try:
+            return file, await call_bot(context, ReadFile(file.id))
+        except RunFailure as failure:
+            if str(failure) != BOT_TOO_OLD:
+                raise
+        return file, await _read_here(context, file)
+    except RunFailure as failure:
+        return file, Reading(note=str(failure))
+
+
+async def _read_here(context: RunContext, file: Attachment) -> Reading:
+    """Converts the file on this computer, for a bot that is too old to do it."""
+    if not (kind := documents.kind_of(file)):
+        return Reading(note=documents.UNKNOWN_KIND)
+    with tempfile.TemporaryFile() as copy:
+        copy.write(await context.download(file))
+        copy.flush()
+        return await documents.read(copy, kind)
