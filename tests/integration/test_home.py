@@ -153,7 +153,8 @@ async def test_500_agents_and_10_000_runs_are_paged_and_searched(company, channe
     await ada.press("home_next:runs")
     assert all(words in ada.home for words in ("11–20 of 505", "`@agent010`", "9–16 of 200", "Run 9993"))
     await ada.search("@AGENT49")
-    assert (ada.home.count("`@agent49"), ada.home.count("`@")) == (10, 11)
+    listed = ada.home.partition("\nSpend\n")[0]
+    assert (listed.count("`@agent49"), listed.count("`@")) == (10, 11)
 
     await ada.shortcut("reply_with_preview", thread.root)
     assert len(await ada.offered("mentions")) == 100
