@@ -25,8 +25,7 @@ def message(tx: Tx, owner_id: str, channels: Sequence[str] = ()) -> View | None:
         return None
     opening = f"*{escape(owner.name)}*'s account is deactivated. They own:"
     blocks = [section(opening), *_listing("Agents and teams", [_agent(tx, each) for each in agents])]
-    lines = [("in `beckon.toml`: " if each.name else "") + automations.line(tx, each, channels) for each in scheduled]
-    blocks += _listing("Schedules and watches", lines)
+    blocks += _listing("Schedules and watches", [automations.line(tx, each, channels) for each in scheduled])
     from_file = [each.from_file for each in agents] + [bool(each.name) for each in scheduled]
     if any(from_file):
         blocks.append(context("For what is in `beckon.toml`, change `owner` there and run `beckon reload`."))

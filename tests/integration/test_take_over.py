@@ -30,7 +30,7 @@ async def test_admins_get_one_list_of_agents_schedules_and_watches_and_take_them
 
     [message] = dms(company.admin)
     listed = text_of(message)
-    assert all(words in listed for words in ("*Bob*", "`@scribe`: stopped", "sum up", "in `beckon.toml`")), listed
+    assert all(words in listed for words in ("*Bob*", "`@scribe`: stopped", "<#CSHOP>", "`alerts` from"))
     assert listed.count("•") == 4 and "plot" not in listed and "GSECRET" not in listed
     assert dms(company.ada) == []
 
