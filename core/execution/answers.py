@@ -8,8 +8,8 @@ from core.domain.mentions import Mentions, Name
 from core.domain.notices import Notice
 from core.domain.records import Comment, HandedFile, OutboxKind, Run, ThreadRequest, Trigger
 from core.domain.states import Cause, CommentState, RunState
-from core.execution import changes
-from core.queueing import fallbacks, handoffs, queue, runs, thread_requests, unattended
+from core.execution import changes, run_files
+from core.queueing import fallbacks, handoffs, queue, runs, thread_requests, thread_status, unattended
 from core.runtimes.protocol import File, Result
 from core.spend import ledger
 from core.store import Tx
@@ -61,6 +61,7 @@ def _complete(tx: Tx, run: Run, sections: list[Section], files: list[File]) -> N
     requests = thread_requests.served_by(tx, run)
     addressed = _by_discussion(sections, run.discussions, list(requests))
     posted = {id: _store(tx, run, requests[id], said) for id, said in addressed.items() if said}
+    running = run
     # With files but no words, only the status line is left to say what was skipped.
     run = runs.end(tx, run, RunState.COMPLETE, has_line=bool(files and run.skipped and not posted))
     newest = next(id for id in reversed(requests) if id in posted or not posted)
@@ -75,7 +76,7 @@ def _complete(tx: Tx, run: Run, sections: list[Section], files: list[File]) -> N
     for discussion_id in requests:
         fallbacks.cancel_as_answered(tx, run.agent_id, discussion_id)
     for discussion_id in silent:
-        _note_silence(tx, run, discussion_id, gets_tick=discussion_id in told)
+        _note_silence(tx, running, discussion_id, gets_tick=discussion_id in told)
     answers, is_split = dict(posted), len(run.discussions) > 1 and any(section.number for section in sections)
     if linked:
         _link(tx, run, posted[newest], linked, told)
@@ -104,6 +105,7 @@ def _store(tx: Tx, run: Run, request: ThreadRequest, sections: list[Section]) ->
 
 def _hand_back(tx: Tx, run: Run, request: ThreadRequest, file: File) -> None:
     kept = tx.add(HandedFile(name=file.name, content=file.content))
+    run_files.attach(tx, run, request.discussion_id, kept)
     fields = {"about": kept.id, "member_id": request.requesters[-1], "run_id": run.id}
     outbox.post(tx, OutboxKind.FILE, run.issue_id, request.discussion_id, **fields)
 
@@ -119,6 +121,7 @@ def _link(tx: Tx, run: Run, answer: Comment, discussion_ids: list[int], told: se
 
 def _note_silence(tx: Tx, run: Run, discussion_id: int, *, gets_tick: bool) -> None:
     """Ticks the comments. An agent that nobody named does not come to take part by saying nothing."""
+    thread_status.clear(tx, run, discussion_id)
     asked = tx.all(Trigger, run_id=run.id, discussion_id=discussion_id)
     for trigger in asked:
         if not trigger.named:

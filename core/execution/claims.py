@@ -10,7 +10,7 @@ from core import erasure, outbox
 from core.domain.jobs import Progress
 from core.domain.records import Run, RuntimeRecord, Upload, WorkerLease
 from core.domain.states import RunState
-from core.execution import answers, prompt_store, run_files, starting, worker_facts
+from core.execution import answers, prompt_store, publishing, run_files, starting, worker_facts
 from core.queueing import approvals, live_lines, queue, runs, thread_requests
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
 from core.store import Topic, Tx, queries
@@ -31,6 +31,7 @@ def check_in(tx: Tx, report: CheckIn) -> Orders:
     if report.is_leaving:
         dismiss(tx, report.worker)
         return Orders(0)
+    publish = publishing.check_in(tx, report) if runtime else ()
     verdicts: list[Verdict] = []
     for active in report.active:
         if active.run_id in held and (active.progress or active.requests):
@@ -45,7 +46,7 @@ def check_in(tx: Tx, report: CheckIn) -> Orders:
     started = [job for run_id in startable if (job := starting.start(tx, run_id, report.worker))]
     if len(startable) == STARTS_PER_CHECK_IN or len(started) < len(startable):
         tx.topics.add(Topic.RUNS)
-    return Orders(lease, start=(*jobs, *started), end=tuple(listed - held), verdicts=tuple(verdicts))
+    return Orders(lease, start=(*jobs, *started), end=tuple(listed - held), verdicts=tuple(verdicts), publish=publish)
 
 
 def finish(tx: Tx, worker: str, runtime: str, result: Result, sections: list[answers.Section]) -> None:

@@ -9,7 +9,7 @@ from core.domain.notices import Notice
 from core.domain.records import Comment, Run, Trigger
 from core.domain.states import Cause, RunState, TriggerState
 from core.execution import branch_start, prompts, worker_facts
-from core.queueing import fallbacks, gate, leader_reports, queue, runs, thread_requests, unattended
+from core.queueing import fallbacks, gate, leader_reports, queue, runs, thread_requests, thread_status, unattended
 from core.spend import ledger
 from core.store import Tx, database
 
@@ -58,6 +58,7 @@ def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
     job, skipped = prompts.write(tx, run, triggers, requests)
     if skipped:
         tx.change(run, skipped=skipped)
+    thread_status.show(tx, run)
     told = thread_requests.to_tell(thread_requests.served_by(tx, run).values())
     for comment_id in dict.fromkeys(each.comment_id for each in triggers if each.discussion_id in told):
         outbox.react(tx, requests[comment_id])

@@ -17,6 +17,7 @@ from core.queueing import (
     live_lines,
     queue,
     thread_requests,
+    thread_status,
     unattended,
 )
 from core.store import Topic, Tx
@@ -157,6 +158,7 @@ def drop_requests(tx: Tx, triggers: Sequence[Trigger], cause: Cause) -> None:
     for run_id in dict.fromkeys(each.run_id for each in unanswered if each.run_id):
         if (run := tx.get(Run, run_id)).state == RunState.RUNNING and not queue.triggers_of(tx, run):
             end(tx, run, RunState.STOPPED, cause=cause, has_line=False)
+            thread_status.clear(tx, run, run.discussions[-1])
     leader_reports.wake(tx, [each.discussion_id for each in unanswered if each.delegated_by])
 
 

@@ -198,7 +198,7 @@ async def test_a_preview_is_shown_again_when_a_comment_that_joins_it_brings_a_fa
     await channel.command("/beckon assign @coder")
     thread = await channel.say("@reviewer one")
     await thread.say("two")
-    assert "Fallback" in channel.private()[-1]
+    assert "Fallback" in thread.private()[-1]
     await company.wait(15)
     assert len(company.calls()) == 1
 
