@@ -1,47 +1,55 @@
-"""Whatever people, agents, workers and the clock do, and in whatever order, the queue keeps its promises."""
+"""Whatever people, agents, workers and the clock do, and in whatever order, Beckon keeps its promises.
 
+A state machine tries the orders. The tests at the end break one promise each, to show that its check can fail.
+"""
+
+import re
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 
-from hypothesis import HealthCheck, settings
+import pytest
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from core import timers
+from bot.views import button_values
+from core import erasure, outbox
 from core.admin import roster_sync
 from core.config import Config
-from core.domain import mentions
-from core.domain.notices import Refusal
-from core.domain.records import AgentOrTeam, Comment, Issue, Member, Preview, Run, Trigger, position_of
-from core.domain.states import ACTIVE, Cause, Merge, PreviewState, RunState, TriggerState
+from core.domain.copies import Copy
+from core.domain.jobs import Progress
+from core.domain.records import AgentOrTeam, Comment, Discussion, Issue, Member, OutboxKind, Preview, Run, Trigger
+from core.domain.states import ACTIVE, Cause, Merge, RunState, TriggerState
 from core.execution import answers, claims
-from core.inbound import intake, members
-from core.inbound.comments import Message
-from core.queueing import handoffs, previews, runs
-from core.runtimes.protocol import Active, Answer, CheckIn, Result
-from core.store import Store, Tx, database, tables
+from core.inbound import members
+from core.queueing import gate, leader_reports, pauses, runs, thread_requests
+from core.runtimes.protocol import Active, Answer, Result, ToolRequest
+from core.store import Store, Tx, database
+from tests.support.workplace import CHANNEL, Workplace
 
-OWNER, OTHER, GUEST = "UADA", "UBOB", "UGUEST"
+OWNER, OTHER, GUEST, ADMIN = "UADA", "UBOB", "UGUEST", "UADMIN"
 RUNTIME_OF = {"coder": "model", "planner": "model", "sleepy": "laptop"}
 CONFIG = Config.model_validate(
     {
-        "workspace": {"max_agent_turns": 2},
+        "workspace": {"max_agent_turns": 3},
         "runtimes": {"model": {"kind": "model", "model": "none"}, "laptop": {"kind": "remote", "owner": OWNER}},
         "agents": {name: {"runtime": on, "owner": OWNER, "access": "workspace"} for name, on in RUNTIME_OF.items()},
-        "teams": {"team": {"leader": "planner", "members": {"coder": "codes"}}},
+        "teams": {"team": {"leader": "planner", "members": {"coder": "codes", "sleepy": "tests"}}},
     }
 )
-LEVELS = {"owner": {OWNER}, (GUEST,): {OWNER, GUEST}, "workspace": {OWNER, OTHER}}
+LEVELS = {"owner": {OWNER}, (GUEST,): {OWNER, GUEST}, "workspace": {OWNER, OTHER, ADMIN}}
 SEEDED = settings(
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=50,
-    stateful_step_count=30,
-    suppress_health_check=list(HealthCheck),
+    derandomize=True, database=None, deadline=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
 )
-people = st.sampled_from([OTHER, OWNER, OTHER, OWNER, GUEST])
+LINE_WORDS = {
+    RunState.WAITING: "waits for",
+    RunState.RUNNING: "is working",
+    RunState.FAILED: "failed",
+    RunState.STOPPED: "was stopped",
+}
+SPLIT = "=== discussion 1 ===\n@coder\n**=== discussion 2 ===**\nNO_REPLY"
+people = st.sampled_from([OTHER, OWNER, OTHER, OWNER, GUEST, ADMIN])
 texts = st.sampled_from(["@coder", "@coder @sleepy", "@team", "go on", "@sleepy", "@planner @coder", "NO_REPLY"])
 choices = st.integers(0, 5)
 
@@ -51,139 +59,177 @@ def pick(records, choice):
     return records[::-1][choice % len(records) :][:1] if records else []
 
 
-class Workplace(RuleBasedStateMachine):
+def secrets_in(text):
+    """Each comment holds a word of its own, by which its text can be traced."""
+    return set(re.findall(r"secret\d+x", text))
+
+
+class Machine(RuleBasedStateMachine):
     def __init__(self, store):
         super().__init__()
-        self.now = 1_800_000_000.0
-        self.store, store.clock = store, lambda: self.now
-        for table in tables.metadata.tables.values():
-            store.call(lambda tx, table=table: tx.connection.execute(table.delete()))
+        self.place = Workplace(store)
+        self.stored = self.place.stored
         self.allowed = dict.fromkeys(RUNTIME_OF, LEVELS["workspace"])
-        self.messages = []
         self.released = set()
         self.read_by = {}  # the run that last read each trigger
+        self.knows = {}  # the secrets that each run has read
+        self.deleted = set()  # the secrets of deleted comments
 
-    def do(self, use_case, *arguments, **options):
-        with suppress(Refusal):
-            self.store.call(use_case, *arguments, **options)
-
-    def stored(self, kind, **equal):
-        return self.store.call(lambda tx: tx.all(kind, **equal))
-
-    def next_ts(self):
-        self.now += 1
-        return f"{self.now:.6f}"
-
-    def deliver(self, message):
-        def take(tx):
-            intake.take(tx, intake.Batch("C1", [message]), live=True, whole_threads=[message.thread_ts])
-            for preview in tx.all(Preview, state=PreviewState.OPEN):
-                previews.start_countdown(tx, preview)
-
-        self.do(take)
-
-    @initialize(merge=st.sampled_from(Merge), preview=st.sampled_from(["off", "countdown"]))
+    @initialize(merge=st.sampled_from(Merge), preview=st.sampled_from(["off", "countdown", "auto"]))
     def open_an_issue(self, merge, preview):
         def install(tx):
             roster_sync.load(tx, CONFIG)
-            members.learn(tx, *(Member(id=id, name=id, is_full=id != GUEST) for id in (OWNER, OTHER, GUEST)))
+            ids = (OWNER, OTHER, GUEST, ADMIN)
+            members.learn(tx, *(Member(id=id, name=id, is_full=id != GUEST, is_admin=id == ADMIN) for id in ids))
             assignee = tx.roster.by_handle("team").id
-            tx.add(Issue(channel="C1", since=0, is_known=True, merge=merge, preview=preview, assignee_id=assignee))
+            tx.add(Issue(channel=CHANNEL, since=0, is_known=True, merge=merge, preview=preview, assignee_id=assignee))
 
-        self.do(install)
-        self.comment([(OTHER, "@coder @sleepy", None)], then_work=False)  # or few examples would get to a busy agent
+        self.place.do(install)
+        self.comment([(OTHER, "@coder @sleepy", None), (OWNER, "@team", None)], False)  # or few would meet a busy agent
         self.wait(15)
         self.work()
-        self.comment([(OTHER, "@coder", 0), (OWNER, "go on", 0)], then_work=False)
+        self.comment([(OTHER, "@coder", 1), (OWNER, "go on", 0), (OWNER, "@coder @sleepy", None)], False)
 
     @rule(
         burst=st.lists(st.tuples(people, texts, st.none() | choices), min_size=1, max_size=3), then_work=st.booleans()
     )
     def comment(self, burst, then_work):
         for who, text, reply_to in burst:
-            ts = self.next_ts()
-            parents = [] if reply_to is None else pick(self.messages, reply_to)
-            thread_ts = parents[0].thread_ts if parents else ts
-            self.messages.append(
-                Message(ts=ts, thread_ts=thread_ts, member_id=who, text=text, mentions=mentions.read([text]))
-            )
-            self.deliver(self.messages[-1])
+            parents = [] if reply_to is None else pick(self.place.messages, reply_to)
+            secret = f"secret{len(self.place.messages)}x"
+            self.place.say(who, f"{text} {secret}", parents[0].thread_ts if parents else None)
         if then_work:
             self.work()
 
+    @rule(who=people, choice=choices, command=st.sampled_from(["stop", "why"]), in_thread=st.booleans())
+    def type_a_command(self, who, choice, command, in_thread):
+        for message in pick(self.place.messages, choice):
+            self.place.command(who, command, message.thread_ts if in_thread else None)
+
     @rule(choice=choices, text=st.none() | texts)
     def edit_or_delete(self, choice, text):
-        for message in pick(self.messages, choice):
-            changes = {"text": text, "mentions": mentions.read([text])} if text else {"is_deleted": True}
-            self.deliver(replace(message, version=position_of(self.next_ts()), **changes))
-
-    @rule(choice=choices, click=st.sampled_from(["start", "start", "cancel", "untick", "tick"]))
-    def click_a_preview(self, choice, click):
-        for preview in pick(self.stored(Preview), choice):
-            if click in ("start", "cancel"):
-                self.do(getattr(previews, click), preview.member_id, preview.id)
+        for message in pick(self.place.messages, choice):
+            if text:
+                self.place.edit(message, " ".join([text, *secrets_in(message.text)]))
             else:
-                for trigger in pick(self.stored(Trigger, preview_id=preview.id), choice):
-                    agent_id = None if trigger.watches else trigger.agent_id
-                    self.do(previews.tick, preview.member_id, preview.id, agent_id, click == "tick")
+                self.place.delete(message)
+                self.deleted |= secrets_in(message.text)
+
+    @rule(choice=choices, clicks=st.lists(st.sampled_from(["start", "toggle", "toggle", "cancel", "why"]), max_size=4))
+    def click_copies_of_a_preview(self, choice, clicks):
+        """Each click is on another copy, if there is one. Asking why brings a new copy."""
+        for preview in pick(self.stored(Preview), choice):
+            for number, click in enumerate(clicks):
+                if click == "why":
+                    [discussion] = self.stored(Discussion, id=preview.discussion_id)
+                    self.place.command(preview.member_id, "why", discussion.ts if preview.in_thread else None)
+                self.place.deliver()
+                for copy in pick(self.copies_of(preview), choice + number):
+                    for action in pick([each for each in copy.buttons if f"preview_{click}" in each], choice):
+                        self.click_a_copy(copy, action)
+
+    @rule(
+        who=people, choice=choices, action=st.sampled_from(["run_stop", "run_retry", "run_interrupt", "chain_continue"])
+    )
+    def click_a_line(self, who, choice, action):
+        for post in pick([each for each in self.place.posts.values() if action in each.buttons], choice):
+            before = self.work_by_trigger()
+            self.place.click(post, action, who)
+            if post.kind == OutboxKind.STATUS and (action == "run_retry" or who not in (OWNER, ADMIN)):
+                self.check_only_its_thread_changed(post, before)
 
     @rule(who=people, choice=choices)
-    def stop(self, who, choice):
-        for run in pick(self.stored(Run, state=ACTIVE), choice):
-            self.do(runs.stop, who, run.id)
-
-    @rule(who=people, choice=choices)
-    def retry_and_continue(self, who, choice):
-        for run in pick(self.stored(Run, state=(RunState.FAILED, RunState.STOPPED)), choice):
-            self.do(runs.retry, who, run.id)
-        for trigger in pick(self.stored(Trigger, state=TriggerState.PAUSED), choice):
-            self.do(handoffs.resume, who, trigger.id)
+    def stop_or_retry_a_whole_run(self, who, choice):
+        for run in pick(self.stored(Run, state=(*ACTIVE, RunState.FAILED, RunState.STOPPED)), choice):
+            self.place.do(runs.stop if run.state in ACTIVE else runs.retry, who, run.id)
 
     @rule(handle=st.sampled_from(list(RUNTIME_OF)), level=st.sampled_from(list(LEVELS)))
     def change_access(self, handle, level):
-        self.do(lambda tx: roster_sync.save(tx, replace(tx.roster.by_handle(handle), access=level), OWNER))
+        self.place.do(lambda tx: roster_sync.save(tx, replace(tx.roster.by_handle(handle), access=level), OWNER))
         self.allowed[handle] = LEVELS[level]
 
     @rule(choice=choices)
     def lock_an_agent_that_has_work_waiting(self, choice):
         for run in pick(self.stored(Run, state=RunState.WAITING), choice):
-            self.change_access(self.store.call(Tx.get, AgentOrTeam, run.agent_id).handle, "owner")
+            self.change_access(self.place.do(Tx.get, AgentOrTeam, run.agent_id).handle, "owner")
 
     @rule()
     def work(self):
         for runtime in CONFIG.runtimes:
-            held = tuple(Active(run.id) for run in self.stored(Run, state=RunState.RUNNING, runtime=runtime))
-            for job in self.store.call(claims.check_in, CheckIn(runtime, runtime, 50, held)).start:
+            for job in self.place.work(runtime):
                 self.check_start(job)
 
-    @rule(choice=choices, text=st.none() | texts)
-    def answer_or_fail(self, choice, text):
+    @rule(choice=choices)
+    def quote_the_prompt_while_working(self, choice):
         for run in pick(self.stored(Run, state=RunState.RUNNING), choice):
-            self.finish(run, Result(run.id, Answer(text)) if text else Result(run.id, failure="It broke"))
+            quote = self.knows[run.id]
+            asking = (ToolRequest(str(self.place.now), f"Run {quote}", quote),)
+            for job in self.place.work(run.runtime, [Active(run.id, Progress(step=quote, words=quote), asking)]):
+                self.check_start(job)
+
+    @rule(choice=choices, text=st.none() | st.just(SPLIT) | texts, then_work=st.booleans())
+    def answer_or_fail(self, choice, text, then_work):
+        for run in pick(self.stored(Run, state=RunState.RUNNING), choice):
+            result = Result(run.id, Answer(text)) if text else Result(run.id, failure=f"Bad {self.knows[run.id]}")
+            self.place.finish(run, replace(result, steps=(self.knows[run.id],)))
+        if then_work:
+            self.work()
 
     @rule(runtime=st.sampled_from(list(CONFIG.runtimes)))
     def lose_a_worker(self, runtime):
-        self.do(claims.dismiss, runtime)
+        self.place.do(claims.dismiss, runtime)
 
-    @rule(seconds=st.sampled_from([15, 300, 8 * 86_400]))
+    @rule(seconds=st.sampled_from([2, 15, 15, 300, 300, 8 * 86_400]))
     def wait(self, seconds):
-        self.now += seconds
-        for kind in timers.HANDLERS:
-            for record in self.stored(kind):
-                self.do(timers.fire_if_due, kind, record.id)
+        self.place.deliver()
+        self.place.wait(seconds)
 
-    def finish(self, run, result):
-        self.store.call(claims.finish, run.worker, run.runtime, result, answers.read(result))
+    def copies_of(self, preview):
+        values = (
+            (post, button_values.read(post.buttons["preview_start"]["value"]))
+            for post in self.place.posts.values()
+            if "preview_start" in post.buttons
+        )
+        return [post for post, value in values if value.id == preview.id]
+
+    def click_a_copy(self, copy, action):
+        """No click starts what its copy showed as unticked, or did not show."""
+        toggles = {name: each for name, each in copy.buttons.items() if name.startswith("preview_toggle")}
+        ticked = {
+            "fallback" if name.endswith("fallback") else button_values.read(each["value"]).number
+            for name, each in toggles.items()
+            if "Unticked" not in each["text"]["text"]
+        }
+        waiting = tuple(each.id for each in self.stored(Trigger, state=(TriggerState.HELD, TriggerState.UNTICKED)))
+        self.place.click(copy, action, copy.reader)
+        for trigger in self.stored(Trigger, id=waiting, state=(TriggerState.RELEASED, TriggerState.SCHEDULED)):
+            assert ("fallback" if trigger.watches else trigger.agent_id) in ticked, "it was shown as unticked"
+            assert trigger.id <= copy.newest_trigger, "its comment was not shown"
+
+    def work_by_trigger(self):
+        """Returns the triggers that wait or run, and their discussions."""
+        active = tuple(run.id for run in self.stored(Run, state=ACTIVE))
+        return {each.id: each for each in self.stored(Trigger, run_id=active)}
+
+    def check_only_its_thread_changed(self, post, before):
+        after = self.work_by_trigger()
+        [discussion] = self.stored(Discussion, ts=post.thread_ts)
+        for id in before.keys() ^ after.keys():
+            trigger = (before | after)[id]
+            is_incidental = trigger.is_edited_out or trigger.reports_on
+            assert is_incidental or trigger.discussion_id == discussion.id, "a click reached another thread"
 
     def check_start(self, job):
         triggers = self.stored(Trigger, run_id=job.run_id)
         asked = {each.comment_id for each in job.passages if each.is_request}
         assert triggers and asked == {each.comment_id for each in triggers}
+        self.knows[job.run_id] = " ".join(["quoting", *sorted(secrets_in(job.prompt()))])
+        assert not secrets_in(job.prompt()) & self.deleted, "a prompt has deleted text"
         for trigger in triggers:
             [comment] = self.stored(Comment, id=trigger.comment_id)
             askers = {*trigger.acts_for, *filter(None, [comment.member_id])}
             assert askers and askers <= self.allowed[job.agent], "it started without Access"
-            assert comment.is_readable
+            assert comment.is_readable and not trigger.is_edited_out
             earlier = self.stored(Run, id=self.read_by.get(trigger.id, 0))
             assert all(run.state in (RunState.FAILED, RunState.STOPPED) for run in earlier), "it ran twice"
             self.read_by[trigger.id] = job.run_id
@@ -209,25 +255,172 @@ class Workplace(RuleBasedStateMachine):
                 assert run and run.agent_id == trigger.agent_id and run.state != RunState.CANCELLED, "it is lost"
                 assert not run.started_at or self.read_by.get(trigger.id) == run.id, "it was never read"
             else:
+                is_held_back = trigger.watches and trigger.state == TriggerState.SCHEDULED
                 assert not trigger.run_id
-                assert trigger.id not in self.released or trigger.cause in reasons
+                assert trigger.id not in self.released or is_held_back or trigger.cause in reasons
         assert {run.id for run in by_id.values() if run.state in ACTIVE} <= {each.run_id for each in triggers}
 
+    @invariant()
+    def no_deleted_text_remains(self):
+        for table, rows in self.place.dump().items() if self.deleted else ():
+            assert not secrets_in(rows) & self.deleted, f"deleted text remains in {table}"
+
+    @rule()
+    def each_thread_has_a_true_word_of_its_requests(self):
+        """This is a rule, not an invariant, so that the outbox may also lag behind for a few steps."""
+        self.wait(2)
+        self.place.deliver()
+        by_id, comments = ({each.id: each for each in self.stored(kind)} for kind in (Run, Comment))
+        for discussion in self.stored(Discussion):
+            posts = [each for each in self.place.posts.values() if each.thread_ts == discussion.ts and not each.reader]
+            triggers = self.stored(Trigger, discussion_id=discussion.id)
+            asked = [(each, by_id[each.run_id]) for each in triggers if each.run_id]
+            self.check_lines([each for each in posts if each.kind == OutboxKind.STATUS], asked, by_id)
+            for trigger, run in asked:
+                if run.state == RunState.COMPLETE and comments[trigger.comment_id].is_readable:
+                    answered = [each for each in posts if each.kind in (OutboxKind.ANSWER, OutboxKind.LINK)]
+                    is_ticked = (comments[trigger.comment_id].ts, answers.TICK) in self.place.reactions
+                    assert is_ticked or run.id in {comments[each.about].run_id for each in answered}, "it has no answer"
+            dropped = [each for each in triggers if each.id in self.released and each.state == TriggerState.BLOCKED]
+            assert len(dropped) <= sum("did not start" in each.text for each in posts), "it was dropped in silence"
+            is_paused = any(each.state == TriggerState.PAUSED for each in triggers)
+            assert sum("chain_continue" in each.buttons for each in posts) == is_paused, "Continue is not true"
+
+    def check_lines(self, lines, asked, by_id):
+        """Each unanswered request has a line that states its run's state, and there is no other line."""
+
+        def state(run):  # runs that were stopped together share a line
+            return run.agent_id, run.state, (run.ended_at, run.stopped_by) if run.state == RunState.STOPPED else run.id
+
+        for line in lines:
+            assert LINE_WORDS[by_id[line.about].state] in line.text, "a line is out of date"
+        unanswered = [run for _, run in asked if run.state != RunState.COMPLETE]
+        due = {state(run) for run in unanswered if run.has_line or run.created_at + 2 <= self.place.now}
+        just_started = {
+            state(run) for run in unanswered if not run.has_line and (run.started_at or 0) + 2 > self.place.now
+        }
+        assert Counter(state(by_id[line.about]) for line in lines) == Counter(due - just_started), "a line is amiss"
+
     def teardown(self):
-        """Whatever was released is read in the end."""
+        """Whatever was asked for ends: by its answer, with a true word, or behind Continue."""
         if not self.stored(Issue):
             return
-        for _ in range(10):
+        self.wait(15)
+        self.wait(300)
+        for _ in range(20):
             self.work()
             for run in self.stored(Run, state=RunState.RUNNING):
-                self.finish(run, Result(run.id, Answer("Done.")))
+                self.place.finish(run, Result(run.id, Answer("Done.")))
+            self.wait(300)
             if not self.stored(Run, state=ACTIVE):
                 break
         assert self.stored(Run, state=ACTIVE) == []
+        paused = {each.discussion_id for each in self.stored(Trigger, state=TriggerState.PAUSED) if each.delegated_by}
+        for trigger in self.stored(Trigger, state=TriggerState.SCHEDULED):
+            assert not trigger.watches and trigger.discussion_id in paused, "it waits for ever"
         self.a_released_trigger_is_in_one_run_until_it_is_withdrawn_for_a_reason()
+        self.each_thread_has_a_true_word_of_its_requests()
+        self.no_deleted_text_remains()
 
 
-def test_every_released_trigger_reaches_one_run_and_nothing_starts_without_access(tmp_path):
+@pytest.fixture
+def store(tmp_path, caplog):
     with closing(Store(f"sqlite:///{tmp_path}/beckon.db", CONFIG.workspace)) as store:
         database.migrate(store.engine)
-        run_state_machine_as_test(lambda: Workplace(store), settings=SEEDED)
+        yield store
+    errors = [each.message for each in caplog.get_records("call") if each.levelname == "ERROR"]
+    assert errors == [], "a fault was caught and only logged"
+
+
+@pytest.mark.parametrize("examples", [6, pytest.param(70, marks=pytest.mark.slow)])
+def test_beckon_keeps_its_promises_in_any_order_of_events(store, examples):
+    run_state_machine_as_test(
+        lambda: Machine(store), settings=settings(SEEDED, max_examples=examples, stateful_step_count=30)
+    )
+
+
+def start_in_an_old_copy(machine):
+    machine.comment([(OTHER, "@coder @planner", None)], False)
+    machine.place.deliver()
+    preview = machine.stored(Preview)[-1]
+    machine.click_a_copy(machine.copies_of(preview)[0], "preview_toggle:coder")
+    machine.place.command(OTHER, "why")
+    machine.place.deliver()
+    machine.click_a_copy(machine.copies_of(preview)[-1], "preview_toggle:coder")
+    machine.click_a_copy(machine.copies_of(preview)[0], "preview_start")
+
+
+def delete_what_a_failure_quotes(machine):
+    machine.answer_or_fail(0, None, False)
+    machine.edit_or_delete(3, None)
+
+
+def stop_one_of_two_threads(machine):
+    machine.wait(15)
+    machine.place.wait(2)
+    machine.place.deliver()
+    for choice in range(6):
+        machine.click_a_line(OTHER, choice, "run_stop")
+
+
+def lock_an_agent(machine):
+    machine.wait(15)
+    machine.a_released_trigger_is_in_one_run_until_it_is_withdrawn_for_a_reason()
+    machine.change_access("coder", "owner")
+    machine.teardown()
+
+
+def blow_the_fuse(machine):
+    for turn in range(16):
+        machine.answer_or_fail(0, "@coder @sleepy" if turn % 2 else "@planner @coder", True)
+    machine.teardown()
+
+
+def delegate(machine):
+    machine.answer_or_fail(0, "@coder @sleepy", True)
+    machine.teardown()
+
+
+def nothing(*_, **__):
+    return None
+
+
+BREAKS = [
+    (Copy, "misses", nothing, start_in_an_old_copy, "shown as unticked"),
+    (erasure, "erase_words", nothing, delete_what_a_failure_quotes, "deleted text remains"),
+    (erasure, "_erase_from_prompt", nothing, delete_what_a_failure_quotes, "deleted text remains in prompts"),
+    (thread_requests, "refresh_lines", nothing, Machine.each_thread_has_a_true_word_of_its_requests, "a line is amiss"),
+    (
+        answers,
+        "_note_silence",
+        nothing,
+        lambda it: it.answer_or_fail(0, "NO_REPLY", False) or it.teardown(),
+        "no answer",
+    ),
+    (
+        runs,
+        "stoppable",
+        lambda tx, _, run, __: tx.all(Trigger, run_id=run.id),
+        stop_one_of_two_threads,
+        "another thread",
+    ),
+    (gate, "check", nothing, lock_an_agent, "without Access"),
+    (outbox, "to_thread", nothing, lock_an_agent, "dropped in silence"),
+    (pauses, "announce", nothing, blow_the_fuse, "Continue is not true"),
+    (leader_reports, "wake", nothing, delegate, "waits for ever"),
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("owner", "name", "broken", "steps", "finding"), BREAKS, ids=[each[1] for each in BREAKS])
+def test_each_check_fails_on_a_deliberate_break(store, monkeypatch, owner, name, broken, steps, finding):
+    def play():
+        machine = Machine(store)
+        machine.open_an_issue(Merge.ISSUE, "countdown")
+        steps(machine)
+        machine.no_deleted_text_remains()
+
+    play()
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(AssertionError, match=finding):
+        play()
