@@ -116,8 +116,8 @@ class AcpRuntime:
             )
         if not self._repository or not (self._repository.root / ".git").exists():
             found = Repository.of(self._workdir, self._environ)
-            setup = found and CodeSetup(found.place(), config.shared_branch, config.sandbox, bool(config.publish))
-            self._repository, self._setup = found, setup
+            uses = (config.shared_branch, config.sandbox, bool(config.publish))
+            self._repository, self._setup = found, CodeSetup(found.place(), *uses) if found else None
         self.max_runs = config.max_runs if self._repository else 1
         command = self._agent.command()
         if config.sandbox and not self._sandbox:

@@ -24,6 +24,8 @@ def mounts(home: Path, preset: Preset, environ: Mapping[str, str]) -> list[Mount
                 _replace(folder, None)
             found[folder] = Mount(folder, folder, is_writable=True)  # a mount point cannot be renamed
         _replace(target, None if name.endswith("/") else "{}" if name.endswith(".json") else "")
+        if "opencode" in name and name.endswith("/"):
+            (target / ".gitignore").touch()  # OpenCode does not start if it can neither find nor write this file
         # An agent renews its own sign-in, and the token that it replaces may stop working.
         found[target] = Mount(real if real.exists() else target, target, is_writable=is_sign_in)
     return list(found.values())

@@ -44,5 +44,5 @@ class ToolOffer:
 
         A model chooses the titles of commands and edits, but not their kind.
         """
-        titles = (title.format(server=SERVER, tool=name) for title in TITLES for name in self.names)
+        titles = {title.format(server=SERVER, tool=name) for title in TITLES for name in self.names}
         return call.kind in (None, "other") and call.title in titles
