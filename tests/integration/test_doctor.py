@@ -9,6 +9,7 @@ from tests.support import fake_agent
 from tests.support.company import ADA
 from tests.support.processes import NOWHERE, Computer
 
+pytestmark = pytest.mark.slow
 REMOTE = f'[runtimes.laptop]\nkind = "remote"\nowner = "{ADA}"\n'
 
 

@@ -10,6 +10,7 @@ from bot import manifest
 from core.config import config_file
 from tests.support.processes import BECKON, Computer
 
+pytestmark = pytest.mark.slow
 ID, KEY = "U012AB3CD", "sk-ant-never-to-be-shown"
 
 

@@ -1,4 +1,3 @@
-# ruff: noqa: F811
 from copy import deepcopy
 
 import pytest
@@ -6,11 +5,13 @@ import pytest
 from core.automations import from_file
 from core.config import Config
 from core.domain.records import Automation
+from tests.support import surfaces
 from tests.support.automations import DAY, HOUR, STANDUP, posts, press, schedule, states, wait_until
 from tests.support.company import ADA, BOB
 from tests.support.outages import downtime
 from tests.support.screens import buttons, text_of
-from tests.support.surfaces import ada, admin, bob  # noqa: F401
+
+ada, admin, bob = surfaces.ada, surfaces.admin, surfaces.bob
 
 
 async def test_a_schedule_is_previewed_in_its_owners_zone_and_does_nothing_until_started(company, channel):

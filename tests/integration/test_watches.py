@@ -1,11 +1,12 @@
-# ruff: noqa: F811
 import pytest
 
 from core.domain.records import Trigger
+from tests.support import surfaces
 from tests.support.automations import ALERTS, HOUR, alert, press, states, watch
 from tests.support.company import BOB
 from tests.support.outages import downtime
-from tests.support.surfaces import ada, bob  # noqa: F401
+
+ada, bob = surfaces.ada, surfaces.bob
 
 
 async def test_the_shortcut_makes_a_watch_and_the_agent_answers_under_the_next_alert(company, channel, bob):
