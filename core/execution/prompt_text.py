@@ -11,7 +11,7 @@ from core.domain.jobs import Passage
 from core.domain.mentions import Name
 from core.domain.records import AgentOrTeam, ChannelInstruction, Comment, Issue, Member, Run, Trigger
 from core.domain.states import RunState, Source
-from core.execution import prompt_time
+from core.execution import outcomes, prompt_time
 from core.execution.prompt_history import CUT, START_CUT, History
 from core.queueing import fallbacks
 from core.store import Tx
@@ -128,9 +128,7 @@ class PromptBuilder:
             silent = self._tx.roster[trigger.watches].handle
             return f"you are the assignee, and step in because {silent} has not answered this and {doing}"
         if trigger.source == Source.REPORT:
-            run = self._tx.get(Run, trigger.reports_on)
-            outcome = f"failed: {run.failure or run.cause}" if run.state == RunState.FAILED else "is done"
-            return f"the work that you delegated to {self._tx.roster[run.agent_id].handle} {outcome}"
+            return outcomes.of_delegated_work(self._tx, trigger)
         if trigger.source == Source.WATCH:
             owner = self._member(trigger.acts_for[0]).name
             return (

@@ -8,7 +8,7 @@ from core import erasure
 from core.domain import attachments
 from core.domain.jobs import Job, Passage
 from core.domain.records import AgentOrTeam, Comment, Conversation, Draft, Issue, Run, Trigger
-from core.execution import answers, changes, prompt_store, prompt_text, prompt_time, run_files
+from core.execution import answers, changes, outcomes, prompt_store, prompt_text, prompt_time, run_files
 from core.queueing import branches
 from core.store import Tx
 
@@ -41,6 +41,7 @@ def write(tx: Tx, run: Run, triggers: list[Trigger], requests: dict[int, Comment
         *builder.handles(run),
         *builder.teams(),
         *builder.history(run, requests, files.comments),
+        *outcomes.passages(tx, triggers),
         *changes.passages(tx, run),
         *_remarks(tx, run, requests, files.skipped),
         Passage(prompt_time.present(tx.now, tx.members(run.requesters))),
