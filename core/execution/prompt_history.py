@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from core.domain import limits
 from core.domain.jobs import Passage
-from core.domain.records import Comment, Discussion, Draft, Run
+from core.domain.records import Comment, Discussion, Draft, Run, Trigger
 from core.domain.states import CommentKind, CommentState
 from core.execution import prompt_time
 from core.store import Tx, queries
@@ -42,7 +42,10 @@ class History:
         roots = []
         for number, discussion_id in reversed(list(enumerate(self._run.discussions, 1))):
             discussion = self._tx.get(Discussion, discussion_id)
-            kept = {each.id: each for each in requests if each.discussion_id == discussion_id}
+            asked = {
+                each.comment_id for each in self._tx.all(Trigger, run_id=self._run.id, discussion_id=discussion_id)
+            }
+            kept = {each.id: each for each in requests if each.id in asked}
             roots += [comment for comment in kept.values() if comment.ts == discussion.ts]
             heading = f"# Discussion {number}" if len(self._run.discussions) > 1 else "# The discussion"
             here = [each for each in with_files if each.discussion_id == discussion_id]
