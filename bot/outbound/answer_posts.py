@@ -1,9 +1,11 @@
 """Works out the next message of an agent's answer."""
 
-from bot.views import comments
+from bot.presenters.changes import under_answer
+from bot.views import answer_menu, comments
 from bot.views.blocks import View
-from core.domain.records import Comment, Member, OutboxEntry, Run, Trigger
-from core.execution import answers, run_files
+from core.domain.records import Comment, Member, OutboxEntry, Run
+from core.execution import answers, changes, run_files
+from core.queueing import thread_requests
 from core.store import Tx, queries
 
 _AS_TEXT = "as_text"  # in an entry's details: the numbers of the messages that Slack refused as Markdown
@@ -18,17 +20,23 @@ def next_post(tx: Tx, entry: OutboxEntry, answer: Comment) -> tuple[View, bool]:
     view = (comments.plain_answer if is_plain else comments.answer)(
         text,
         _may_be_notified(tx, run, answer) if "@" in text else [],
-        _requesters(tx, run, answer) if is_last and took_long else (),
+        thread_requests.requesters(tx, run, answer.discussion_id) if is_last and took_long else (),
         run_files.not_yet_said(tx, run, answer) if is_last else (),
     )
+    if is_last and not is_plain:
+        view.blocks.extend([*under_answer(tx, run), answer_menu.menu(answer)])
     return view, is_last
 
 
 def send_as_text(tx: Tx, entry: OutboxEntry) -> None:
     """Notes that Slack refused the blocks of the next message. That part is then posted as plain text."""
-    if current := tx.find(OutboxEntry, id=entry.id):
-        refused = f"{current.details.get(_AS_TEXT, '')} {entry.parts_sent}"
-        tx.change(current, details=current.details | {_AS_TEXT: refused}, sent_to=None)
+    current, answer = tx.find(OutboxEntry, id=entry.id), tx.find(Comment, id=entry.about)
+    if not current or not answer:
+        return
+    refused = f"{current.details.get(_AS_TEXT, '')} {entry.parts_sent}"
+    tx.change(current, details=current.details | {_AS_TEXT: refused}, sent_to=None)
+    if entry.parts_sent >= len(_posts(current, answer)) - 1:  # a plain message has no room for its buttons
+        changes.post_alone(tx, tx.get(Run, answer.run_id))
 
 
 def _posts(entry: OutboxEntry, answer: Comment) -> list[tuple[str, bool]]:
@@ -38,13 +46,6 @@ def _posts(entry: OutboxEntry, answer: Comment) -> list[tuple[str, bool]]:
     for part in comments.parts(answer.text):
         posts += [(piece, True) for piece in comments.plain_pieces(part)] if len(posts) in refused else [(part, False)]
     return posts
-
-
-def _requesters(tx: Tx, run: Run, answer: Comment) -> tuple[str, ...]:
-    """Returns whom this answer is for: all who asked, less those who got an answer of their own elsewhere."""
-    elsewhere = {each.discussion_id for each in tx.all(Comment, run_id=run.id)} - {answer.discussion_id}
-    served = [each for each in tx.all(Trigger, run_id=run.id) if each.discussion_id not in elsewhere]
-    return tuple(id for id in run.requesters if not elsewhere or any(id in each.acts_for for each in served))
 
 
 def _may_be_notified(tx: Tx, run: Run, answer: Comment) -> list[Member]:

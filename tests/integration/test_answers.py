@@ -1,5 +1,6 @@
 import pytest
 
+from bot.markup import unescape
 from core.domain import limits
 from tests.support.company import ADA, BOB
 from tests.support.laptop import Laptop
@@ -14,7 +15,7 @@ async def test_an_answer_is_posted_once_in_the_thread_under_the_agents_name_and_
     await company.wait(11)
     await company.answer("reviewer", TABLE)
     _, post = thread.seen()
-    [block] = post["blocks"]
+    block, _menu = post["blocks"]
     assert (post["username"], post["icons"]["emoji"]) == ("Reviewer", ":mag:")
     assert (block["type"], block["text"]) == ("markdown", "Here:\n\n" + TABLE)
 
@@ -113,3 +114,69 @@ async def test_what_only_looks_like_a_ping_or_a_divider_is_left_alone(company, c
     await company.answer("reviewer", text)
     assert thread.answers() == [("Reviewer", text)]
     assert company.running() == []
+
+
+def posts_in(thread):
+    return [each for each in thread.seen() if "username" in each]
+
+
+@pytest.mark.parametrize("finding", ["## Finding\nIt is wrong.\n\n", "It is wrong.\n\n---\n\n", "Title\n===\ntext\n\n"])
+async def test_an_answer_with_many_headings_is_split_before_slack_would_refuse_it(company, channel, finding):
+    thread = await channel.ask("@reviewer go")
+    await company.answer("reviewer", finding * 26)
+    assert [each["blocks"][0]["type"] for each in posts_in(thread)] == ["markdown"] * 2
+    assert "".join(text for _, text in thread.answers()) == (finding * 26).strip()
+    assert not any(call.error for call in company.sandbox.calls)
+
+
+async def test_a_part_that_slack_refuses_is_posted_whole_as_plain_messages_and_the_next_as_markdown(company, channel):
+    laptop = Laptop(company)
+    thread = await laptop.take(channel)
+    company.sandbox.faults.refuse("chat.postMessage", "invalid_blocks")
+    first, second = "a <!here> & b\n" * 500, "The end. " * 200
+    await laptop.answer(f"{first}\n{second}")
+    *plain, last = posts_in(thread)
+    assert all(not each.get("blocks") and len(each["text"]) < 4000 for each in plain)
+    assert unescape("".join(each["text"] for each in plain)).strip() == first.strip()
+    assert last["blocks"][0]["text"] == second.strip() and notified(company) == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "`{}`",
+        "``a ` {}``",
+        "`a\n{}`",
+        "```\n{}\n```",
+        "~~~\n{}",
+        "Run:\n\n    {}",
+        "- a\n  ```\n  {}\n  ```",
+        "> ```\n> {}",
+    ],
+)
+async def test_code_is_posted_as_it_was_written_and_notifies_nobody(company, channel, code):
+    thread, text = await channel.ask("@reviewer go"), code.format(f"<!channel> @here @Ada <@{BOB}>")
+    await company.answer("reviewer", text)
+    assert (thread.answers(), notified(company)) == ([("Reviewer", text)], [])
+
+
+@pytest.mark.parametrize(
+    "text", ["`a <!here>", "\\`<!here>`", "`a\n\n<!here> `", "- ```\n<!here>", "|a|b|\n|-|-|\n|`|<!here>`|"]
+)
+async def test_a_ping_that_only_looks_like_code_is_defused(company, channel, text):
+    thread = await channel.ask("@reviewer go")
+    await company.answer("reviewer", text)
+    assert "<!here>" not in thread.answers()[0][1]
+
+
+@pytest.mark.parametrize(("asked", "agent", "pinged"), [("delivery", "planner", [BOB]), ("reviewer", "reviewer", [])])
+async def test_a_leader_can_notify_a_team_member_who_has_not_spoken(company, channel, asked, agent, pinged):
+    await channel.ask(f"@{asked} go")
+    await company.answer(agent, "@Bob please approve")
+    assert notified(company) == pinged
+
+
+async def test_a_part_full_of_names_stays_within_slacks_limits(company, channel):
+    thread = await channel.ask("@reviewer go")
+    await company.answer("reviewer", "@Ada " * 1500)
+    assert [each["blocks"][0]["type"] for each in posts_in(thread)] == ["markdown"] and notified(company) == [ADA]
