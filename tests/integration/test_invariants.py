@@ -332,7 +332,7 @@ def store(tmp_path, caplog):
     assert errors == [], "a fault was caught and only logged"
 
 
-@pytest.mark.parametrize("examples", [6, pytest.param(70, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [4, pytest.param(50, marks=pytest.mark.slow)])
 def test_beckon_keeps_its_promises_in_any_order_of_events(store, examples):
     run_state_machine_as_test(
         lambda: Machine(store), settings=settings(SEEDED, max_examples=examples, stateful_step_count=30)

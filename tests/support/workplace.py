@@ -119,11 +119,10 @@ class Workplace:
     def dump(self):
         """Returns all that the database holds, by table."""
 
-        def read(tx):
-            return {name: str(tx.connection.exec_driver_sql(f"SELECT * FROM {name}").all()) for name in names}
+        def read(tx, name):  # the repr of a row would cut long text short
+            return str([tuple(row) for row in tx.connection.exec_driver_sql(f"SELECT * FROM {name}")])
 
-        names = list(tables.metadata.tables)
-        return self.store.call(read)
+        return self.store.call(lambda tx: {name: read(tx, name) for name in tables.metadata.tables})
 
     def _take(self, message):
         self.store.call(intake.take, intake.Batch(CHANNEL, [message]), live=True, whole_threads=[message.thread_ts])
