@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from bot.markup import escape
 from bot.views import notices, runs
-from bot.views.blocks import View, button, context, duration, handle, section, simple, title
+from bot.views.blocks import View, button, clip, context, duration, handle, section, simple, title
 from bot.views.notices import CAUSES
 from core.config import WorkspaceConfig
 from core.domain import access
@@ -14,6 +14,7 @@ from core.domain.roster import Roster
 from core.domain.states import ACTIVE, Cause
 
 LISTED = 40
+ROW_CHARS = 320  # so that all rows fit one message
 SUBCOMMANDS = {
     "ask": ("TEXT", "see who would run, then send it"),
     "assign": ("@HANDLE [note]", "give this channel to an agent, a team or a person"),
@@ -87,7 +88,7 @@ def agents(
     if not found:
         return simple("There is no such agent that you may run. You can make one in Beckon's Home tab.")
     rows = [
-        section(f"{title(each)}  {handle(each)} · {state}\n{escape(each.description)}")
+        section(clip(f"{title(each)}  {handle(each)} · {state}\n{escape(each.description)}", ROW_CHARS))
         for each in found[:LISTED]
         for state in [availability(roster, member, each, (over_budget or {}).get(each.leader_id or each.id))]
     ]
