@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import warnings
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ READS = ("conversations.", "users.", "usergroups.list", "usergroups.users.list")
 PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
 BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 log = logging.getLogger(__name__)
+# Its successor needs the app to be declared an Agent, which shuts guests out. If Slack retires it, nothing is lost.
+warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
 
 class Refused(Exception):
