@@ -119,11 +119,9 @@ class _Tour:
         await self._press(approval, "tool_allow")
         await self._message_with("chain_continue", root["ts"])
         await person.say(CHANNEL, "!later 1h @agent look again", root["ts"])
-        for shortcut in ("reply_with_preview", "add_note", "who_runs"):
+        for shortcut in ("reply_with_preview", "add_note", "who_runs", "watch_app"):  # the last one is refused
             await person.shortcut(shortcut, root)
             await self._settle()
-            if shortcut == "reply_with_preview":
-                await person.close()
         failing = await person.say(CHANNEL, "@helper please fail")
         await self._settle()
         await self._press(await self._message_with("preview_start"), "preview_start")

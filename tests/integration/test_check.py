@@ -81,7 +81,7 @@ def test_check_gives_each_schedules_next_three_times_in_its_own_zone(checked):
 @pytest.mark.parametrize(
     ("good", "bad", "said"),
     [
-        ("0 9 * * 1-5", "* * * * * *", r"line 12: \[schedules.standup] cron: .*at most once a minute"),
+        ("0 9 * * 1-5", "* * * * * *", r"line 13: \[schedules.standup] cron: .*at most once a minute"),
         ("asia/tokyo", "Tokyo", "timezone: .*not a time zone"),
         ('"C012AB3CD"', '"general"', "channel: .*not a channel id"),
         ("B012AB3CD", "Alertmanager", "app: .*not a bot id"),
