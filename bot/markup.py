@@ -87,8 +87,10 @@ def shown(node: Any) -> Iterator[str]:
             yield _link(url, " ".join(shown(node.get("text"))))
         case {"type": "button"}:
             return
-        case {"title": str(title), "value": value}:  # an attachment's field
-            yield ": ".join(str(each) for each in (title, value) if each not in ("", None))
+        case {"value": value} if (
+            "type" not in node and "text" not in node
+        ):  # an attachment's field; its title is optional
+            yield ": ".join(str(each) for each in (node.get("title"), value) if each not in ("", None))
         case dict():
             for name, address in _SHOWN.items():
                 lines = list(shown(node.get(name)))
