@@ -77,6 +77,10 @@ NAMES = {
     },
     "bot.listeners": {"Services.meet": "ensure_known"},
     "bot.outbound.view_updater": {"Screens": "ViewUpdater"},
+    "bot.views.runs": {
+        "approval": "bot.views.approvals:approval",
+        "approval_buttons": "bot.views.approvals:approval_buttons",
+    },
     "core.config": {
         "Approvers": "core.domain.states:Approvers",
         "Lower": "core.config.values:Lower",
