@@ -1,4 +1,4 @@
-"""The wording of notices, refusals and causes."""
+"""Words notices, refusals and causes."""
 
 from bot.markup import escape
 from bot.views import forms

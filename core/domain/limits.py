@@ -1,4 +1,4 @@
-"""Every stated limit. Each is above what people really bring; docs/configuration.md says what happens past it."""
+"""The limits that the docs state. Each is above what people really bring, and the docs say what happens past it."""
 
 AGENTS_PER_COMMENT = 10
 COMMENT_CHARS = 40_000

@@ -107,7 +107,7 @@ class AgentOrTeam:
 
 @dataclass(frozen=True, kw_only=True)
 class AccessChange:
-    """Who changed an agent's Access or owner. Without a member, the file did."""
+    """Records who changed an agent's Access or owner. Without a member, the file did."""
 
     id: int = 0
     colleague_id: int
@@ -248,7 +248,7 @@ class Upload:
 
 @dataclass(frozen=True, kw_only=True)
 class Comment:
-    """By a member, by an agent, or by another app. In its text, `<@ID>` stands for a person or a user group."""
+    """A message by a member, an agent or another app. In its text, `<@ID>` stands for a person or a user group."""
 
     id: int = 0
     issue_id: int
@@ -276,7 +276,7 @@ class Comment:
 
     @property
     def is_readable(self) -> bool:
-        """By agents."""
+        """Whether agents may read this comment."""
         return self.kind == CommentKind.PLAIN and self.state != CommentState.DELETED
 
 
@@ -364,7 +364,7 @@ class Trigger:
 
     @property
     def is_offer(self) -> bool:
-        """One that was not taken up."""
+        """Whether this is a suggested agent that the author left unticked."""
         return self.source == Source.OFFER and self.state == TriggerState.UNTICKED
 
 
@@ -518,7 +518,7 @@ class HandedFile:
 
 
 class OutboxKind(StrEnum):
-    """In the order in which they get their turn when a rate limit is reached."""
+    """What an outbox entry posts. When a rate limit is reached, the kinds get their turn in this order."""
 
     PREVIEW = auto()
     ANSWER = auto()
@@ -548,7 +548,7 @@ class OutboxEntry:
 
     id: int = 0
     key: str
-    lane: str  # letters in one lane go out in order
+    lane: str  # entries in one lane go out in order
     kind: OutboxKind
     issue_id: int | None
     discussion_id: int | None = None
@@ -565,7 +565,7 @@ class OutboxEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class Throttle:
-    """When something was last said that is not to be said too often."""
+    """Notes when something was last said that is not to be said too often."""
 
     id: str
     at: float
