@@ -1,4 +1,4 @@
-"""`beckon demo`: chooses the agents, and serves the page until it is stopped."""
+"""`beckon demo` chooses the agents, and serves the page until it is stopped."""
 
 import asyncio
 import logging

@@ -1,1 +1,1 @@
-"""The unmodified bot on the sandbox, with people, agents and a checklist. Only the command line imports it."""
+"""The demo runs the unmodified bot on the stand-in for Slack. Only the command line imports it."""

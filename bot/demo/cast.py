@@ -1,13 +1,31 @@
-"""The demo's people, and its configuration: its own agents, beside those of a beckon.toml if there is one."""
+"""The demo has its own people, channels and agents, and takes in those agents that a beckon.toml defines."""
 
+import shutil
+import sys
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from core.config import AccessSetting, AgentConfig, Config, ModelConfig, RemoteConfig, TeamConfig
+from bot.demo.rehearsal import RUN_USD
+from core.config import (
+    AccessSetting,
+    AcpConfig,
+    AgentConfig,
+    Config,
+    ModelConfig,
+    RemoteConfig,
+    RuntimeConfig,
+    TeamConfig,
+)
+from core.config.automations import WatchConfig
+from core.config.tools import ToolConfig
 from core.domain.handles import fold
 from core.domain.states import PreviewMode
 
 OWNER, COLLEAGUE, ADMIN, GUEST = "UADA", "UBOB", "UCLEO", "UDEV"
 PEOPLE = {OWNER: ("Ada", "owner"), COLLEAGUE: ("Bob", "colleague"), ADMIN: ("Cleo", "admin"), GUEST: ("Dev", "guest")}
+CHECKOUT, GENERAL, CART, ALERTS = "CCHECKOUT", "CGENERAL", "CCART", "CALERTS"
+MONITOR = "B0MONITOR"
 FALLBACK_SECONDS = 15
 AGENTS = {
     "reviewer": (":mag:", "Reviews changes and plans", "Review for correctness first."),
@@ -15,6 +33,9 @@ AGENTS = {
     "planner": (":compass:", "Plans work and leads the team", "Break work into small steps."),
     "tester": (":test_tube:", "Writes tests, on Ada's laptop", "List the cases that must be tested."),
     "assistant": (":lock:", "Ada's own: nobody else may run it", "Help Ada with whatever she asks."),
+    "support": (":package:", "Looks orders up and refunds them", "Use your tools for whatever concerns an order."),
+    "fixer": (":wrench:", "Fixes one bug in a scratch repository", "Fix the bug."),
+    "intern": (":seedling:", "Has a very small budget", "Write a first draft."),
 }
 TEAM = "delivery"
 
@@ -27,35 +48,58 @@ class Cast:
     laptop: str
     handles: dict[str, str]  # of the demo's own agents and team, which give way to the file's
     real: tuple[str, ...]  # the file's agents that can run on this computer
+    tool: str = ""
+    coding_runtime: str | None = None  # there is none without git
 
 
 def assemble(file: Config | None = None, model: ModelConfig | None = None) -> Cast:
     file = file or Config()
-    taken = {fold(handle) for handle in (*file.agents, *file.teams)}
-    handles = {part: _free(part, taken) for part in (*AGENTS, TEAM)}
-    runtime, laptop = (_free(name, set(file.runtimes)) for name in ("model" if model else "rehearsal", "laptop"))
-    local = {name: each for name, each in file.runtimes.items() if each.kind != "remote"}
-    # Nobody can connect to the demo, so the laptop stands in for the file's remote runtimes.
-    runs_on = {name: name if name in local else laptop for name in file.runtimes}
-    runtimes = {name: each.model_copy(update=_ownership(each.access)) for name, each in local.items()}
-    runtimes[runtime] = model or ModelConfig(kind="model", model="rehearsal")
-    agents = {
-        handle: each.model_copy(
-            update=_ownership(each.access) | {"runtime": runs_on.get(each.runtime or ""), "usergroup": None}
-        )
-        for handle, each in file.agents.items()
+    runtime, laptop, scripted = (
+        _free(name, set(file.runtimes)) for name in ("model" if model else "rehearsal", "laptop", "scripted")
+    )
+    tool, coding_runtime = _free("shop", set(file.tools)), scripted if shutil.which("git") else None
+    own: dict[str, dict[str, Any] | None] = {
+        "tester": {"runtime": laptop},
+        "assistant": {"access": "owner"},
+        "support": {"tools": (tool,)},
+        "fixer": {"runtime": scripted} if coding_runtime else None,
+        "intern": None if model else {"monthly_usd": RUN_USD},  # a real model's cost may be unknown
     }
-    teams = {handle: _adopted(each, file) for handle, each in file.teams.items()}
+    settings = {part: differing for part in AGENTS if (differing := own.get(part, {})) is not None}
+    taken = {fold(handle) for handle in (*file.agents, *file.teams)}
+    handles = {part: _free(part, taken) for part in (*settings, TEAM)}
+    local = {name: each for name, each in file.runtimes.items() if each.kind != "remote"}
+    runtimes: dict[str, RuntimeConfig] = {
+        **{name: each.model_copy(update=_ownership(each.access) | _approvers(each)) for name, each in local.items()},
+        runtime: model or ModelConfig(kind="model", model="rehearsal"),
+        laptop: RemoteConfig(kind="remote", owner=OWNER),
+    }
+    if coding_runtime:
+        runtimes[scripted] = AcpConfig(kind="acp", command=_script("scripted_coder"), owner=OWNER, shared_branch=True)
+    tools = {
+        name: each.model_copy(update={"access": _listed(each.access)} | _approvers(each))
+        for name, each in file.tools.items()
+    }
     config = Config(
         workspace=file.workspace.model_copy(
             update={"preview": PreviewMode.COUNTDOWN, "preview_seconds": 15, "fallback_seconds": FALLBACK_SECONDS}
         ),
-        agents=agents
-        | {handles[part]: _agent(part, handles, laptop if part == "tester" else runtime) for part in AGENTS},
-        teams=teams | {handles[TEAM]: _team(handles)},
-    ).model_copy(update={"runtimes": {**runtimes, laptop: RemoteConfig(kind="remote", owner=OWNER)}})
+        agents={handle: _adopted_agent(each, set(local), laptop) for handle, each in file.agents.items()}
+        | {handles[part]: _agent(part, handles, {"runtime": runtime} | each) for part, each in settings.items()},
+        teams={handle: _adopted_team(each, file) for handle, each in file.teams.items()}
+        | {handles[TEAM]: _team(handles)},
+        tools=tools | {tool: ToolConfig(command=_script("shop_server"), access="workspace")},
+        watches={
+            "alerts": WatchConfig(channel=ALERTS, app=MONITOR, words=("firing",), agent=handles["support"], owner=OWNER)
+        },
+    ).model_copy(update={"runtimes": runtimes})
     real = tuple(handle for handle, each in file.agents.items() if each.runtime in local and not each.archived)
-    return Cast(config, model, runtime, laptop, handles, real)
+    return Cast(config, model, runtime, laptop, handles, real, tool, coding_runtime)
+
+
+def _script(name: str) -> tuple[str, ...]:
+    """Returns the command for a script beside this file. With -P, the demo's modules hide none of a library's."""
+    return sys.executable, "-P", str(Path(__file__).with_name(f"{name}.py"))
 
 
 def _free(name: str, taken: set[str]) -> str:
@@ -63,25 +107,38 @@ def _free(name: str, taken: set[str]) -> str:
 
 
 def _ownership(access: AccessSetting) -> dict[str, object]:
-    """The file's member ids belong to a real workspace. Here Ada is every owner, and Bob is everyone listed."""
-    return {"owner": OWNER, "access": access if isinstance(access, str) else (COLLEAGUE,)}
+    """Replaces the file's ids, which belong to a real workspace: Ada is every owner, and Bob is everyone listed."""
+    return {"owner": OWNER, "access": _listed(access)}
 
 
-def _adopted(team: TeamConfig, file: Config) -> TeamConfig:
+def _listed(access: AccessSetting) -> AccessSetting:
+    return (COLLEAGUE,) if access and isinstance(access, tuple) else access
+
+
+def _approvers(section: RuntimeConfig | ToolConfig) -> dict[str, object]:
+    return {"approvals": (OWNER,)} if isinstance(section.approvals, tuple) else {}
+
+
+def _adopted_agent(agent: AgentConfig, local: set[str], laptop: str) -> AgentConfig:
+    """Nobody can connect to the demo, so the laptop stands in for a remote runtime, without that computer's tools."""
+    moved = {"runtime": laptop, "tools": ()} if agent.runtime and agent.runtime not in local else {}
+    return agent.model_copy(update=_ownership(agent.access) | {"usergroup": None} | moved)
+
+
+def _adopted_team(team: TeamConfig, file: Config) -> TeamConfig:
     members = {name if name in file.agents else COLLEAGUE: role for name, role in team.members.items()}
     return team.model_copy(update={"owner": OWNER, "members": members, "usergroup": None})
 
 
-def _agent(part: str, handles: dict[str, str], runtime: str) -> AgentConfig:
+def _agent(part: str, handles: dict[str, str], settings: dict[str, Any]) -> AgentConfig:
     icon, description, instructions = AGENTS[part]
     return AgentConfig(
         name=handles[part].replace("-", " ").capitalize(),
         icon=icon,
         description=description,
         instructions=f"{instructions} Be brief.",
-        runtime=runtime,
         owner=OWNER,
-        access="owner" if part == "assistant" else "workspace",
+        **{"access": "workspace"} | settings,
     )
 
 

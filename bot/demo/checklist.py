@@ -1,4 +1,4 @@
-"""The things to try, and which of them the bot's own records show to have happened."""
+"""The checklist begins with the mention rules. A step is done once the bot's own records show that it happened."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -83,7 +83,7 @@ def steps(cast: Cast, channel: str) -> list[Step]:
 
 
 def done(tx: Tx, queued: Collection[int]) -> set[str]:
-    """`queued` are the runs that waited for the laptop."""
+    """Returns the steps that are done. `queued` are the runs that waited for the laptop."""
     triggers = tx.all(Trigger)
     complete = {run.id for run in tx.all(Run, state=RunState.COMPLETE)}
     answered = [each for each in triggers if each.state == TriggerState.RELEASED and each.run_id in complete]

@@ -1,4 +1,4 @@
-"""A remote runtime that the page switches on and off. Its worker lives in the demo's own process."""
+"""The laptop is a remote runtime that the page switches on and off. Its worker is in the demo's process."""
 
 import asyncio
 
@@ -41,6 +41,6 @@ class Laptop:
         return [run.id for run in tx.all(records.Run, runtime=self._name, state=RunState.WAITING)]
 
     def _dismiss(self, tx: Tx) -> None:
-        """A real laptop counts as online until its lease lapses, which is too long to watch."""
+        """Takes the laptop offline at once. A real one counts as online for a minute after it was last heard."""
         for worker in tx.all(records.WorkerLease, runtime=self._name):
             claims.dismiss(tx, worker.id)

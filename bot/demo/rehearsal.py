@@ -1,15 +1,19 @@
-"""A runtime with no AI. It says what it was given and why it ran, and delegates when it leads a team."""
+"""This runtime has no AI. It says what it was given and why it ran, uses the shop's tools, and leads a team."""
 
 import asyncio
 import html
 import re
 from dataclasses import dataclass
 
-from core.domain.jobs import Job, Passage, Progress
+from core.domain.jobs import Job, Passage, Progress, Usage
 from core.runtimes.protocol import Answer, RunContext
+from core.runtimes.toolbox import Toolbox, toolbox_of
 
-SECONDS = 3.0
+SECONDS = 5.0
+RUN_USD = 0.02  # made up, like the tokens, so that there is spend to show
+CHARS_PER_TOKEN = 4
 QUOTED_CHARS = 120
+CHANGED_LINES = 10
 LABEL = "_Rehearsal agent: no AI._"
 
 
@@ -30,22 +34,46 @@ class Rehearsal:
         return None
 
     async def run(self, job: Job, link: RunContext) -> Answer:
-        link.progress(Progress(step="Rehearsing"))
-        await asyncio.sleep(self._seconds)
         requests = [_request(passage) for passage in job.passages if passage.is_request]
-        parts = [f"{LABEL} {_given(job)}", _table(requests), _leading(job, requests)]
-        return Answer("\n\n".join(filter(None, parts)))
+        toolbox = toolbox_of(link)
+        used = await _use_tools(toolbox, requests) if toolbox else ""
+        parts = [f"{LABEL} {_given(job)}", _table(requests), used, _changes(job), _leading(job, requests)]
+        text = "\n\n".join(filter(None, parts))
+        ends = [word.end() for word in re.finditer(r"\S+", text)]
+        for end in ends:
+            link.progress(Progress(words=text[:end]))
+            await asyncio.sleep(self._seconds / len(ends))
+        link.used(Usage(len(job.instructions + job.prompt()) // CHARS_PER_TOKEN, len(text) // CHARS_PER_TOKEN, RUN_USD))
+        return Answer(text)
 
     async def close(self) -> None:
         pass
 
 
 def _request(passage: Passage) -> Request:
-    opening, _, text = passage.text.removesuffix("</comment>").partition("\n")
-    marks = {name: html.unescape(value) for name, value in re.findall(r'(\w+)="([^"]*)"', opening)}
+    opening, _, text = passage.text.rpartition("</comment>")[0].partition("\n")
+    attributes = {name: html.unescape(value) for name, value in re.findall(r'(\w+)="([^"]*)"', opening)}
     if text.startswith(LABEL):
         text = "(its answer above)"
-    return Request(marks.get("from", ""), marks.get("why", ""), text)
+    return Request(attributes.get("from", ""), attributes.get("why", ""), text)
+
+
+async def _use_tools(toolbox: Toolbox, requests: list[Request]) -> str:
+    """Looks up each order that a request names or, if it says "refund", refunds it."""
+    lines = []
+    for request in requests:
+        name = "refund_order" if "refund" in request.text.lower() else "look_up_order"
+        for order in re.findall(r"\border #?(\d+)", request.text, re.IGNORECASE):
+            result = await toolbox.use(name, {"order": order})
+            lines.append(f"I called `{name}`, and got: {_cell(result.text)}")
+    return "\n\n".join(lines) or "I call a tool only if you name an order, such as order 1042."
+
+
+def _changes(job: Job) -> str:
+    """Quotes the changed lines of any branch that the prompt holds."""
+    given = "\n".join(passage.text for passage in job.passages if passage.run_id and passage.comment_id is None)
+    lines = re.findall(r"^\| ((?!\+\+\+ |--- )[-+][^`\n]*)$", given, re.MULTILINE)[:CHANGED_LINES]
+    return "\n".join(["I was also given this change:", "", "```diff", *lines, "```"]) if lines else ""
 
 
 def _given(job: Job) -> str:
@@ -61,7 +89,7 @@ def _table(requests: list[Request]) -> str:
 
 
 def _cell(text: str) -> str:
-    """Plain text on one line. A handle becomes code, or it would start whoever the request named."""
+    """Returns plain text on one line. A handle becomes code, or it would start whoever the request named."""
     line = " ".join(text.replace("`", "'").split())
     line = line if len(line) <= QUOTED_CHARS else line[:QUOTED_CHARS] + "…"
     return re.sub(r"(@[\w@-]*)|[\\*_~|<>\[\]]", lambda found: f"`{found[1]}`" if found[1] else "\\" + found[0], line)
@@ -73,6 +101,6 @@ def _leading(job: Job, requests: list[Request]) -> str:
         return ""
     if all("delegated" in each.why for each in requests):
         return "That work is back with me. I name nobody, so the chain ends here."
-    seats = re.findall(r"^- @(\S+) \(agent\): (.*)", "\n".join(teams), re.MULTILINE)
-    tasks = [f"- @{handle}, your part: {_cell(role)}" for handle, role in seats if handle != job.agent]
+    members = re.findall(r"^- @(\S+) \(agent\): (.*)", "\n".join(teams), re.MULTILINE)
+    tasks = [f"- @{handle}, your part: {_cell(role)}" for handle, role in members if handle != job.agent]
     return "\n".join(["I lead this team, so I delegate:", "", *tasks]) if tasks else ""

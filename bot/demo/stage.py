@@ -1,4 +1,4 @@
-"""Wires the demo together: the sandbox, its page, and the bot on a database that is thrown away."""
+"""The stage wires the demo together: the stand-in, its page, and the bot on a database that is thrown away."""
 
 import asyncio
 import contextlib
@@ -6,11 +6,14 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Self
 
+from aiohttp import web
+
 from bot.app import Beckon
-from bot.demo import checklist
-from bot.demo.cast import OWNER, PEOPLE, Cast
+from bot.demo import checklist, further_steps, repository
+from bot.demo.cast import ALERTS, CART, CHECKOUT, GENERAL, MONITOR, OWNER, PEOPLE, Cast
 from bot.demo.laptop import Laptop
 from bot.demo.rehearsal import Rehearsal
 from bot.fake_slack import FakeSlack, page
@@ -18,6 +21,7 @@ from bot.markup import escape
 from bot.settings import Settings
 from bot.views.commands import SUBCOMMANDS
 from core import issues
+from core.config import AcpConfig, Config
 from core.domain import access
 from core.domain.errors import SetupError
 from core.domain.records import Member
@@ -25,7 +29,7 @@ from core.runtimes.build import build
 from core.runtimes.protocol import Runtime
 from core.store import Tx
 
-CHECKOUT, GENERAL = "CCHECKOUT", "CGENERAL"
+__all__ = ["CHECKOUT", "GENERAL", "Stage"]
 
 
 class Stage:
@@ -33,6 +37,7 @@ class Stage:
 
     beckon: Beckon
     _laptop: Laptop
+    _repository: repository.ScratchRepository
 
     def __init__(
         self,
@@ -48,12 +53,14 @@ class Stage:
         self._environ = {name: each for name, each in environ.items() if not name.startswith(("SLACK_", "BECKON_"))}
         self._running = asyncio.Event()  # a page left open from last time connects before the bot is there
         self._done: set[str] = set()
+        self._alerts = 0
         self._stack = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
         async with contextlib.AsyncExitStack() as stack:
             self._furnish()
             page.mount(self.sandbox, self._guide())
+            self.sandbox.app.router.add_get(repository.PAGE, self._pull_requests)
             await self._listen()
             stack.push_async_callback(self.sandbox.stop)
             await self._start_bot(stack)
@@ -75,6 +82,9 @@ class Stage:
             f"A channel is one piece of work. This one began assigned to {self._cast.handles['planner']}."
         )
         workspace.add_channel(GENERAL, "general").purpose = "Everything else. It began with no assignee."
+        if self._cast.coding_runtime:
+            workspace.add_channel(CART, "cart").purpose = "Work on the code of the shop's cart."
+        workspace.add_channel(ALERTS, "alerts").purpose = "A monitoring app posts here."
 
     async def _listen(self) -> None:
         try:
@@ -94,13 +104,27 @@ class Stage:
             "SLACK_APP_TOKEN": sandbox.app_token,
             "BECKON_DATABASE_URL": f"sqlite:///{folder}/demo.db",
         }
-        bot = Beckon(Settings(self._environ | own), cast.config, self._clock, {cast.runtime: self._runtime()})
+        config, runtimes = await asyncio.to_thread(self._set_up_in, Path(folder))
+        bot = Beckon(Settings(self._environ | own), config, self._clock, runtimes | {cast.runtime: self._runtime()})
         self.beckon = await stack.enter_async_context(bot)
         self._laptop = Laptop(bot, cast.laptop, self._runtime())
         stack.push_async_callback(self._laptop.close)
         await sandbox.admin.invite(CHECKOUT, by=OWNER)
         await sandbox.settled()
         await bot.store.run(self._assign)
+
+    def _set_up_in(self, folder: Path) -> tuple[Config, dict[str, Runtime]]:
+        """Gives the demo's tool and coding agent their files. Returns the configuration, and that agent's runtime."""
+        cast, self._repository = self._cast, repository.ScratchRepository(folder)
+        shop = cast.config.tools[cast.tool]
+        shop = shop.model_copy(update={"command": (*(shop.command or ()), str(folder / "refunds"))})
+        config = cast.config.model_copy(update={"tools": cast.config.tools | {cast.tool: shop}})
+        if not (name := cast.coding_runtime) or not isinstance(section := config.runtimes[name], AcpConfig):
+            return config, {}
+        self._repository.create()
+        section = self._repository.bind(section, self.sandbox.url)
+        config = config.model_copy(update={"runtimes": config.runtimes | {name: section}})
+        return config, {name: build(name, section, self._repository.environ)}
 
     def _runtime(self) -> Runtime:
         return build(self._cast.runtime, self._cast.model, self._environ) if self._cast.model else self._rehearsal
@@ -116,10 +140,23 @@ class Stage:
             handles=self._handles,
             subcommands={name: does for name, (_, does) in SUBCOMMANDS.items()},
             banner=_banner(self._cast),
-            steps=checklist.steps(self._cast, CHECKOUT),
+            steps=[*checklist.steps(self._cast, CHECKOUT), *further_steps.steps(self._cast)],
             done=self._steps_done,
             switch=page.Switch("Ada's laptop", lambda: self._laptop.is_on, self._turn),
+            press=self._fire_alert,
         )
+
+    async def _fire_alert(self, _: str) -> None:
+        await self._running.wait()
+        self._alerts += 1
+        text = f":rotating_light: FIRING: the payment for order 1057 has failed {self._alerts + 2} times"
+        await self.sandbox.admin.post_as_other_app(ALERTS, text=text, bot_id=MONITOR, username="Monitor")
+
+    async def _pull_requests(self, _: web.Request) -> web.Response:
+        await self._running.wait()
+        if not self._cast.coding_runtime:
+            raise web.HTTPNotFound(text="The demo has no repository, because git is not installed.")
+        return web.Response(text=await asyncio.to_thread(self._repository.pull_requests))
 
     async def _turn(self, on: bool) -> None:
         await self._running.wait()
@@ -128,6 +165,7 @@ class Stage:
     async def _steps_done(self) -> set[str]:
         await self._running.wait()
         self._done |= await self.beckon.store.run(checklist.done, set(self._laptop.awaited_by))
+        self._done |= await self.beckon.store.run(further_steps.done) | further_steps.seen(self.sandbox.workspace)
         return self._done
 
     async def _handles(self, member_id: str) -> dict[str, str]:
@@ -140,7 +178,8 @@ class Stage:
 
 def _banner(cast: Cast) -> str:
     if cast.model:
-        return f"The agents are real: they run on `{escape(cast.model.model)}`."
+        scripted = f" Only `@{cast.handles['fixer']}` is scripted." if cast.coding_runtime else ""
+        return f"The agents are real: they run on `{escape(cast.model.model)}`.{scripted}"
     if cast.real:
         named = ", ".join(f"`@{handle}`" for handle in cast.real[:4]) + " and more" * (len(cast.real) > 4)
         return f"Real, from your configuration: {named}. The demo's own agents only rehearse, with *no AI*."

@@ -11,7 +11,8 @@ from bot.fake_slack.records import Json, Refused
 from bot.fake_slack.server import FakeSlack
 
 NAMES = frozenset(
-    {"send", "edit", "delete", "shortcut", "use", "press_enter", "options", "submit", "close", "open_home", "switch"}
+    {"send", "edit", "delete", "shortcut", "use", "press_enter", "options", "submit", "close", "open_home"}
+    | {"switch", "press_step"}
 )
 
 
@@ -102,6 +103,12 @@ class Actions:
             raise Refused("no_switch", "This page has no switch.")
         await self._guide.switch.turn(on)
         self._workspace.changed()
+
+    @validate_call
+    async def press_step(self, id: str) -> None:
+        if not self._guide.press or not any(step.id == id and step.button for step in self._guide.steps):
+            raise Refused("no_button", "This step has no button.")
+        await self._guide.press(id)
 
     def _is_on_top(self, view: str) -> bool:
         """The second click of a double click must not reach the view underneath."""

@@ -1,4 +1,4 @@
-"""What the page shows around the chat, for whoever is trying the app out."""
+"""The guide is what the page shows around the chat, for whoever is trying the app out."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,18 +6,20 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Step:
-    """`hint` is mrkdwn. A button puts `sample` in the composer, as `person` and in `channel` if they are given.
+    """A step is one thing to try. Its button puts `sample` in the composer, as `person` and in `channel` if given.
 
     With `reply_to`, it goes in the channel's newest thread where someone of that name has posted.
     """
 
     id: str
     title: str
-    hint: str = ""
+    hint: str = ""  # mrkdwn
     sample: str | None = None
     person: str | None = None
     channel: str | None = None
     reply_to: str | None = None
+    group: str = ""  # an optional group, folded under this name
+    button: str | None = None  # in place of a sample: the label of a button that calls the guide's `press`
 
 
 @dataclass(frozen=True)
@@ -38,3 +40,4 @@ class Guide:
     steps: Sequence[Step] = ()
     done: Callable[[], Awaitable[Collection[str]]] | None = None  # step ids
     switch: Switch | None = None
+    press: Callable[[str], Awaitable[None]] | None = None  # takes a step's id

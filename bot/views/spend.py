@@ -10,7 +10,7 @@ from core.spend.totals import By, Row, Total, dollars
 BAR_CELLS = 10
 ROWS_IN_SUMMARY = 5
 ROWS_PER_SECTION = 10
-ROWS_LISTED = 200
+ROWS_LISTED = 50  # two such lists fit one message
 
 
 def usage(seen: Breakdown, period: str, only: By | None, bars: list[str]) -> View:

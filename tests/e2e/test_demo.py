@@ -73,7 +73,7 @@ async def test_every_step_of_the_checklist_can_be_done_as_its_hint_says(chat, st
     await try_step(chat, "Merge comments")
     await expect(channel.get_by_role("button", name="Start now")).to_be_visible()
     await try_step(chat, "Merge comments")
-    await expect(channel.get_by_role("article").filter(has_text="coupons can expire")).to_have_count(2)
+    await expect(channel.get_by_role("button", name="Start now")).to_have_count(2)  # the preview is shown again
     await stage.sandbox.settled()
     await channel.get_by_role("button", name="Start now").last.click()
 

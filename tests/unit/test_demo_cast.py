@@ -49,7 +49,7 @@ def test_the_checklist_begins_with_an_agent_of_the_file_that_can_run_here():
         ((None, URL, None, None), "--base-url describes a model, but none is named"),
         (("m", None, None, None), "uses no key that you have not named"),
         (("m", "localhost", None, None), "--base-url: this is not a URL"),
-        (("m", URL, "acme", None), "--provider: .*'openai' or 'anthropic'"),
+        (("m", URL, "acme", None), "--provider: .*'openai', 'anthropic'"),
         (("m", URL, None, "gsk_0123456789abcdef"), "never the key itself$"),
         (("m", URL, None, "SLACK_BOT_TOKEN"), "--api-key-env: SLACK_BOT_TOKEN is Beckon's own"),
     ],
@@ -57,3 +57,10 @@ def test_the_checklist_begins_with_an_agent_of_the_file_that_can_run_here():
 def test_a_bad_model_flag_is_named(flags, said):
     with pytest.raises(SetupError, match=said):
         model_flags.read(*flags)
+
+
+def test_the_files_tools_come_along_with_ada_as_their_approver():
+    file = Config.model_validate({"tools": {"shop": {"command": ["mine"], "access": ["S1"], "approvals": ["U9"]}}})
+    config = assemble(file).config
+    assert (config.tools["shop"].access, config.tools["shop"].approvals) == ((COLLEAGUE,), (OWNER,))
+    assert config.agents["support"].tools == ("demo-shop",)

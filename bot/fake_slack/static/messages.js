@@ -31,8 +31,8 @@ export function avatar(message) {
   const symbol = withEmoji(message.icons?.emoji ?? ":");
   if (!symbol.includes(":")) return h("span", { class: "avatar emoji", "aria-hidden": true }, symbol);
   if (isFromApp(message) && !message.username) return h("img", { class: "avatar", src: "/static/logo.svg", alt: "" });
-  const seat = state.snapshot.people.findIndex((person) => person.name === name);
-  const hue = (seat < 0 ? name.length : seat) % HUES;
+  const index = state.snapshot.people.findIndex((person) => person.name === name);
+  const hue = (index < 0 ? name.length : index) % HUES;
   return h("span", { class: `avatar hue-${hue}`, "aria-hidden": true }, [...name][0]?.toUpperCase());
 }
 

@@ -59,24 +59,43 @@ function toggleSwitch({ name, on }) {
   return h("button", { class: "switch", role: "switch", "aria-checked": on, onclick }, name, h("span", { class: "track" }));
 }
 
-function checklist(steps) {
-  const done = steps.filter((each) => each.done).length;
-  const next = steps.find((each) => !each.done);
+/** Lists the steps that have no group, and under them each optional group, folded. */
+function checklist(all) {
+  const groups = Map.groupBy(all, (each) => each.group);
+  const steps = groups.get("") ?? [];
+  groups.delete("");
   return h(
     "section",
     { class: "guide", "aria-label": "Things to try" },
-    h("h2", null, "Things to try", h("span", null, `${done} of ${steps.length}`)),
-    h("progress", { max: steps.length, value: done, "aria-label": "Steps done" }),
-    h("ol", null, steps.map((each, index) => step(each, index + 1, each === next))),
+    h("h2", null, "Things to try", tally(steps)),
+    h("progress", { max: steps.length, value: steps.filter((each) => each.done).length, "aria-label": "Steps done" }),
+    numbered(steps),
+    groups.size > 0 && h("h2", { key: "more" }, "More, if you like"),
+    [...groups].map(([name, its]) =>
+      h("details", { key: name, class: "group", name: "group", "aria-label": name }, h("summary", null, icon("down"), name, tally(its)), numbered(its)),
+    ),
   );
 }
 
-function step({ id, title, hint, sample, person, channel, reply_to, done }, number, isNext) {
+function tally(steps) {
+  return h("span", null, `${steps.filter((each) => each.done).length} of ${steps.length}`);
+}
+
+function numbered(steps) {
+  const next = steps.find((each) => !each.done);
+  return h("ol", null, steps.map((each, index) => step(each, index + 1, each === next)));
+}
+
+function step({ id, title, hint, sample, person, channel, reply_to, done, group, button: ownLabel }, number, isNext) {
   const tick = h("span", { class: classes("tick", done && "done"), role: "img", "aria-label": done ? "Done" : "To do" }, done ? icon("check") : number);
   const other = person && person !== state.person && personById(person);
   const thread = reply_to && newestThread(channel, reply_to);
   const onclick = async () => {
     if (other) await actAs(person);
+    if (ownLabel) {
+      if (channel) go(`/archives/${channel}`);
+      return perform("press_step", { id });
+    }
     // A step that names no channel goes on where the reader is, in the thread if one is open and Slack allows it.
     if (thread) go(`/archives/${channel}?thread_ts=${thread}`);
     else if (channel || state.place.home || sample.startsWith("/")) go(`/archives/${channel ?? currentChannel().id}`);
@@ -86,7 +105,7 @@ function step({ id, title, hint, sample, person, channel, reply_to, done }, numb
     const question = { title: "Replace your message?", body: "The sample takes the place of what you have typed.", yes: "Replace", no: "Keep mine" };
     write(draft, !isOwnText || (await confirmation(question)) ? sample : draft.text);
   };
-  const label = other ? `Try it as ${other.name}` : "Try it";
+  const label = ownLabel ?? (other ? `Try it as ${other.name}` : "Try it");
   const button =
     reply_to && !thread
       ? h("p", { class: "hint" }, `First get an answer from ${reply_to}.`)
@@ -96,9 +115,9 @@ function step({ id, title, hint, sample, person, channel, reply_to, done }, numb
     { key: id, "aria-label": title },
     h(
       "details",
-      { class: "step", name: "step", open: isNext },
+      { class: "step", name: `step ${group}`, open: isNext },
       h("summary", null, tick, title),
-      h("div", { class: "step-body" }, h("p", { class: "hint" }, mrkdwn(hint)), sample && button),
+      h("div", { class: "step-body" }, h("p", { class: "hint" }, mrkdwn(hint)), (sample || ownLabel) && button),
     ),
   );
 }

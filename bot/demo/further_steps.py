@@ -1,0 +1,84 @@
+"""These short, optional groups follow the mention rules in the checklist: tools, code, automations and spend."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from bot.demo.cast import ALERTS, CART, GENERAL, OWNER, Cast
+from bot.fake_slack.page import Step
+from bot.fake_slack.workspace import Workspace
+from core.domain.records import Automation, Branch, CodeChange, Effect, Run, Trigger
+from core.domain.states import AutomationKind, Cause, RunState, Source
+from core.store import Tx
+
+
+def steps(cast: Cast) -> Iterator[Step]:
+    at = {part: f"@{handle}" for part, handle in cast.handles.items()}
+
+    step = partial(Step, group="Tools", person=OWNER, channel=GENERAL)
+    hint = f"`{at['support']}` calls a real tool server. Looking up is read-only, so nobody is asked."
+    yield step("look_up", "Let an agent use a tool", hint, f"{at['support']} where is order 1042?")
+    hint = "A refund changes something, so it waits in the thread for Ada's *Allow*."
+    yield step("approve", "Approve a tool call", hint, f"{at['support']} refund order 1042")
+
+    if cast.coding_runtime:
+        step = partial(Step, group="Code", person=OWNER, channel=CART)
+        fixer = cast.config.agents[cast.handles["fixer"]].name
+        hint = f"`{at['fixer']}` works on a branch of a scratch repository. *Allow* its edit in the thread."
+        yield step("fix", "Have a bug fixed", hint, f"{at['fixer']} the total ignores the coupon")
+        hint = "Whoever you call next is given that very change."
+        yield step("review", "Have it reviewed", hint, f"{at['reviewer']} is this fix right?", reply_to=fixer)
+        yield step("diff", "See the diff", f"Press *View diff* under the answer of `{at['fixer']}`.")
+        hint = "Press *Open pull request* there. The branch is pushed to a remote on this computer."
+        yield step("publish", "Publish it", hint)
+
+    step = partial(Step, group="Automations", person=OWNER)
+    hint = f"A monitoring app posts in #alerts, and a watch sends that to `{at['support']}`, with no preview."
+    yield step("alert", "Answer an alert", hint, channel=ALERTS, button="Fire an alert")
+    hint = "Press *Start* in its preview. Then *Run now*, in Home, saves you waiting until 9:00."
+    sample = f"/beckon every weekday 9:00 {at['planner']} sum up this channel"
+    yield step("schedule", "Set a schedule", hint, sample, channel=GENERAL)
+
+    step = partial(Step, group="Spend", person=OWNER, channel=GENERAL)
+    made_up = "" if cast.model else " A rehearsal's tokens and cost are made up."
+    if "intern" in cast.handles:
+        hint = (
+            f"The budget of `{at['intern']}` covers one run. Ask again once it has answered, and see the bar in Home."
+        )
+        yield step("budget", "Reach a budget", hint, f"{at['intern']} draft the release notes")
+    yield step("usage", "See what was spent", f"Cleo, the admin, sees everyone's spend.{made_up}", "/beckon usage")
+
+
+def done(tx: Tx) -> set[str]:
+    """Returns the steps that the bot's records show to have happened."""
+    complete = {run.id: run for run in tx.all(Run, state=RunState.COMPLETE)}
+    triggers, changes = tx.all(Trigger), [each for each in tx.all(CodeChange) if each.file_count]
+    answered = [each for each in triggers if each.run_id in complete]
+    schedules = {each.id for each in tx.all(Automation, kind=AutomationKind.SCHEDULE)}
+    happened = {
+        "look_up": any(step.startswith("look_up_order") for run in complete.values() for step in run.steps),
+        "approve": any(each.outcome for each in tx.all(Effect)),
+        "fix": bool(changes),
+        "review": any(
+            run.issue_id == change.issue_id and run.id > change.run_id and not run.branch_id
+            for run in complete.values()
+            for change in changes
+        ),
+        "publish": any(each.address is not None for each in tx.all(Branch)),
+        "alert": any(each.source == Source.WATCH for each in answered),
+        "schedule": any(each.automation_id in schedules for each in answered),
+        "budget": any(each.cause == Cause.AGENT_BUDGET for each in triggers),
+    }
+    return {step for step, has_happened in happened.items() if has_happened}
+
+
+def seen(workspace: Workspace) -> set[str]:
+    """Returns the steps that only look at something, and so leave no record but what is on someone's screen."""
+    modals = (view for stack in workspace.modals.values() for view in stack)
+    private = (
+        each for channel in workspace.channels.values() for own in channel.ephemerals.values() for each in own.values()
+    )
+    happened = {
+        "diff": any(view["callback_id"] == "code_diff" for view in modals),
+        "usage": any(each.get("text", "").startswith(("*Your spend", "*The workspace's spend")) for each in private),
+    }
+    return {step for step, has_happened in happened.items() if has_happened}
