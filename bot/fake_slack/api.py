@@ -1,4 +1,4 @@
-"""The Web API's front door: tokens, scopes and arguments are checked here, and each call is recorded."""
+"""Takes each call to the Web API: it checks the token, the scopes and the arguments, and records the call."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from bot.fake_slack.views import Views
 
 @dataclass
 class Call:
-    """`error` is the sandbox's refusal or the fault's. `response` stays None if a fault kept the call from running."""
+    """`error` is the stand-in's refusal or the fault's. `response` stays None if a fault kept the call from running."""
 
     method: str
     args: Json

@@ -1,4 +1,4 @@
-"""The Web API methods that the sandbox serves: their arguments, scopes and rate tiers."""
+"""Lists the Web API methods that the stand-in serves, with their arguments, scopes and rate tiers."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ ALWAYS_ALLOWED = frozenset({"token", "team_id"})
 
 @dataclass(frozen=True)
 class Method:
-    """Any one of `scopes` will do."""
+    """A method needs any one of its `scopes`."""
 
     tier: int
     scopes: frozenset[str]

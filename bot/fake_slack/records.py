@@ -1,4 +1,4 @@
-"""What a workspace is made of. Messages and views are plain dicts, in Slack's own shapes."""
+"""These records make up a workspace. Messages and views are plain dicts, in Slack's own shapes."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -133,7 +133,7 @@ class Notification:
 
 @dataclass
 class Settings:
-    """What differs between workspaces, and what reports of Slack disagree on. Those default to the harsher reading."""
+    """These are what differs between workspaces or between reports of Slack. Each default is the harsher reading."""
 
     free_plan: bool = False
     app_may_manage_groups: bool = True

@@ -21,18 +21,18 @@ def pasted_table(rows: Iterable[Iterable[str | float | None]]) -> Json:
 
 
 def app_preview(url: str, title: str, text: str) -> Json:
-    """Another app's preview of a link, which has no `from_url`."""
+    """Another app's preview of a link has no `from_url`."""
     return {"attachments": [{"id": 1, "is_app_unfurl": True, "app_unfurl_url": url, "title": title, "text": text}]}
 
 
 def shared_from_outside(workspace: Workspace, name: str, content: bytes) -> Json:
-    """A file in a Slack Connect channel. `files.info` has all but its id."""
+    """A file in a Slack Connect channel comes with only its id. `files.info` has the rest."""
     file = workspace.share(workspace.add_file(name, content))
     return {"subtype": "file_share", "files": [{"id": file["id"], "file_access": "check_file_info"}]}
 
 
 def shared_by_app(workspace: Workspace, name: str, content: bytes) -> Json:
-    """Another app's file share. It has no `bot_id`, and only `users.info` shows that its user is a bot."""
+    """Another app's file share has no `bot_id`, and only `users.info` shows that its user is a bot."""
     user = workspace.users.get("U0OTHERAPP") or workspace.add_user("U0OTHERAPP", "Reports")
     user.bot = True
     return {"subtype": "file_share", "user": user.id, "files": [workspace.share(workspace.add_file(name, content))]}

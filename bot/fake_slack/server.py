@@ -1,4 +1,4 @@
-"""The sandbox itself: one loopback server, with its parts wired together."""
+"""The stand-in is one server on loopback. This module wires its parts together."""
 
 import asyncio
 import secrets

@@ -1,4 +1,4 @@
-"""Reading a request's arguments, and answering it with the fate that the faults have in store."""
+"""Reads a request's arguments, and answers it with whatever fault is due."""
 
 import asyncio
 import json
@@ -18,7 +18,7 @@ FLAGS = frozenset(
 
 
 async def arguments(request: web.Request) -> Json:
-    """Query, form and JSON merged. Whichever way they came, flags are booleans and other scalars are strings."""
+    """Merges query, form and JSON. Whichever way they came, flags are booleans and other scalars are strings."""
     given: Json = dict(request.query)
     if request.content_type != "application/json":
         given |= await request.post()

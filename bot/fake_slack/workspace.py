@@ -1,4 +1,4 @@
-"""The state of the workspace, and the message events that its changes send.
+"""Holds the state of the workspace, and sends the message events for its changes.
 
 A stored message also carries its `channel`, so that it can be handed back to `Person.click` and the like. It is
 changed in place, but its values are only ever replaced: a shallow copy is a snapshot.
@@ -61,7 +61,7 @@ class Workspace:
         return self.channels[id]
 
     def add_group(self, id: str, handle: str, users: tuple[str, ...] = ()) -> Group:
-        """A user group that the app did not make."""
+        """Adds a user group that the app did not make."""
         self.groups[id] = Group(id, handle, handle, users=users, created_by="USLACKBOT")
         return self.groups[id]
 
@@ -71,7 +71,7 @@ class Workspace:
         return file
 
     def share(self, file: File) -> Json:
-        """The file as a message shows it."""
+        """Returns the file as a message shows it."""
         file.shared = True
         address = f"{self.url}/files/{file.id}"
         return {
@@ -96,7 +96,7 @@ class Workspace:
         return self.channels[id]
 
     def dm(self, user: str) -> Channel:
-        """The person's direct messages with the app."""
+        """Returns the person's direct messages with the app."""
         if self.settings.app_is_agent and self.user(user).guest:
             raise Refused("user_is_restricted")
         id = "D" + user[1:]
@@ -105,7 +105,7 @@ class Workspace:
         return self.channels[id]
 
     def seen_by(self, user: str, channel_id: str, thread_ts: str | None = None) -> list[Json]:
-        """The channel, or one thread with its root, as this person sees it: their ephemerals included, oldest first."""
+        """Returns the channel, or one thread with its root, as this person sees it, ephemerals included."""
         channel = self.channel(channel_id)
         if channel.private and user not in channel.members:
             raise Refused("channel_not_found")

@@ -68,7 +68,7 @@ class _Results(Generic[T]):
 
 
 class _Copy:
-    """A downloaded file. It is closed once neither the cache nor a run holds it."""
+    """A downloaded file is closed once neither the cache nor a run holds it."""
 
     def __init__(self) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115

@@ -30,7 +30,7 @@ UNKNOWN_KIND = "a model reads only text, PDF, Word (.docx), Excel, PowerPoint (.
 
 @dataclass(frozen=True)
 class Reading:
-    """What a model is given of a file: its text or its image. With neither, the note says why."""
+    """A model is given a file's text or its image. With neither, the note says why."""
 
     text: str = ""
     image: str = ""  # in base64

@@ -21,7 +21,7 @@ _STYLE_WIDTHS = {"Emphasis": 1, "Strong": 2, "Strikethrough": 2}
 
 
 class _Harm(IntEnum):
-    """How much a cut disturbs the reader. Between blocks, it is the depth at which they are nested."""
+    """This says how much a cut disturbs the reader. Between blocks, it is the depth at which they are nested."""
 
     BETWEEN_LINES = DEEPEST + 1
     AFTER_HEADING = DEEPEST + 2
@@ -39,7 +39,7 @@ class _Cut(NamedTuple):
 
 
 class _Open(NamedTuple):
-    """What a cut inside a node must close and open again."""
+    """This holds what a cut inside a node must close and open again."""
 
     kind: str = ""
     line: int = -1  # where the line starts on which the node began

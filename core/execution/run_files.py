@@ -30,7 +30,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Unposted(Upload):
-    """An agent's file that is not in Slack yet, when the next agent already asks for it."""
+    """The next agent may ask for an agent's file before that is in Slack, and then gets it from the database."""
 
     content: bytes = field(default=b"", compare=False, repr=False)
 

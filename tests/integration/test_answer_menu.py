@@ -1,6 +1,7 @@
 import pytest
 
 from core.domain.records import Comment, Run
+from tests.support.laptop import Laptop
 from tests.support.reading import requests
 from tests.support.rows import answered
 
@@ -29,8 +30,9 @@ async def test_the_menu_shows_steps_time_and_cost_each_only_to_those_who_may_see
 
 
 async def test_only_the_last_part_of_an_answer_has_the_menu(company, channel):
-    thread = await channel.ask("@reviewer go")
-    await company.answer("reviewer", "word " * 2000)
+    laptop = Laptop(company)
+    thread = await laptop.take(channel)
+    await laptop.answer("word " * 2000)
     assert [each["blocks"][-1]["type"] for each in thread.seen() if "username" in each] == ["markdown", "actions"]
 
 

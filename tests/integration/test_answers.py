@@ -177,6 +177,7 @@ async def test_a_leader_can_notify_a_team_member_who_has_not_spoken(company, cha
 
 
 async def test_a_part_full_of_names_stays_within_slacks_limits(company, channel):
-    thread = await channel.ask("@reviewer go")
-    await company.answer("reviewer", "@Ada " * 1500)
+    laptop = Laptop(company)
+    thread = await laptop.take(channel)
+    await laptop.answer("@Ada " * 1500)
     assert [each["blocks"][0]["type"] for each in posts_in(thread)] == ["markdown"] and notified(company) == [ADA]

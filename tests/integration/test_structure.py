@@ -154,3 +154,9 @@ async def test_a_persons_mention_sent_through_a_tool_is_theirs_and_waits_for_sta
     assert company.running() == []
     await channel.click("preview_start")
     assert comments_in(company.call("private").prompt) == [("Ada", "request", "@private go")]
+
+
+async def test_another_apps_preview_alone_asks_nothing_of_an_agent(company, channel):
+    await company.ada.post(channel.id, text="see", **samples.app_preview("https://e.example", "Bug", "@coder go"))
+    await company.settle()
+    assert channel.private() == [] and [each.text for each in company.stored(Comment)] == ["see"]

@@ -1,13 +1,12 @@
 """A split answer is compared with the whole, as a second parser, markdown-it, renders both."""
 
 import random
-import sys
-import tracemalloc
 
 import pytest
 from markdown_it import MarkdownIt
 
 from core.domain import markdown
+from tests.support.costs import cost
 
 PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 LIMIT = 500
@@ -145,22 +144,8 @@ def test_a_notice_after_a_closed_fence_is_not_code(text, added):
 SPARSE_TABLE = "|a" * 256 + "|\n" + "|-" * 256 + "|\n" + "a\n" * 256 + "\n"
 
 
-def cost(text):
-    """The calls that reading and splitting the text take, which do not vary as its time would, and the memory."""
-    calls = 0
-
-    def count(*_):
-        nonlocal calls
-        calls += 1
-
-    tracemalloc.start()
-    sys.setprofile(count)
-    try:
-        markdown.prose(text), markdown.outside_code(text, str.upper), markdown.split(text, LIMIT)
-        return calls, tracemalloc.get_traced_memory()[1]
-    finally:
-        sys.setprofile(None)
-        tracemalloc.stop()
+def cost_of(text):
+    return cost(lambda: (markdown.prose(text), markdown.outside_code(text, str.upper), markdown.split(text, LIMIT)))
 
 
 @pytest.mark.parametrize(
@@ -170,6 +155,6 @@ def cost(text):
 )
 def test_work_and_memory_grow_in_step_with_the_text(unit):
     small = unit * max(1, 150 // len(unit))
-    (few_calls, little), (calls, memory) = cost(small + "a @"), cost(small * 10 + "a @")
+    (few_calls, little), (calls, memory) = cost_of(small + "a @"), cost_of(small * 10 + "a @")
     assert calls < 15 * few_calls and memory < 15 * little
     assert memory < 1_000_000
