@@ -2,16 +2,25 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from core.domain.jobs import Passage, PlanItem, Progress, Usage
 from core.runtimes.protocol import RunFailure
+from core.runtimes.toolbox import ToolSpec
 from tests.support import coding_agents
 from tests.support.coding_agents import Thread, fake_runtime, job
 
 environ, repository = coding_agents.environ, coding_agents.repository
 FIRST, SECOND = Passage("Prices are in euros.", comment_id=1), Passage("Ship on Monday.", comment_id=2)
+
+
+class ThreadWithTools(Thread):
+    toolbox = SimpleNamespace(tools=(ToolSpec("refund", "Refunds an order.", {"type": "object"}),), briefing="")
+
+    async def ask(self, title, detail, tool=""):
+        return await super().ask(title, detail)
 
 
 @pytest.fixture
@@ -34,6 +43,13 @@ async def test_the_last_message_is_the_answer_and_the_rest_is_progress(run):
 @pytest.mark.parametrize(("allow", "chosen"), [(True, "allow_once"), (False, "reject_once")])
 async def test_a_verdict_picks_the_option_of_its_kind(run, allow, chosen):
     assert await run(job("DO ask"), thread=Thread(allow)) == chosen
+
+
+@pytest.mark.parametrize(("kind", "asked"), [("other", 0), ("execute", 1)])
+async def test_a_call_of_beckons_tools_is_not_asked_about_twice_but_a_command_of_that_name_is(run, kind, asked):
+    thread = ThreadWithTools()
+    await run(job(f'DO ask {{"title": "mcp__beckon__refund", "kind": "{kind}"}}'), thread=thread)
+    assert len(thread.asked) == asked
 
 
 async def test_always_is_never_chosen(run):

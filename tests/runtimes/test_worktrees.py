@@ -26,6 +26,11 @@ async def test_conversations_work_side_by_side_on_branches_of_their_own(reposito
     assert fake_runtime(repository, environ).max_runs == 4
 
 
+async def test_the_prompt_names_the_branch_and_says_that_a_person_publishes(repository, environ):
+    prompt = (await fake_runtime(repository, environ).run(job("Hello"), Thread())).text
+    assert "git branch beckon/coder-1." in prompt and "a person reviews your change and publishes it" in prompt
+
+
 async def test_a_folder_within_a_repository_is_the_same_folder_of_the_worktree(repository, environ):
     (repository / "web").mkdir()
     (repository / "web/index.html").touch()

@@ -131,7 +131,7 @@ class Agent:
         fields = json.loads(fields or '{"rawInput": {"command": "make"}}')
         kinds = fields.pop("kinds", ["allow_always", "reject_always", "reject_once", "allow_once"])
         options = [{"optionId": str(number), "name": "?", "kind": kind} for number, kind in enumerate(kinds)]
-        self.update("tool_call", toolCallId="1", title="Use it", **fields)
+        self.update("tool_call", toolCallId="1", **{"title": "Use it"} | fields)
         params = {"sessionId": self.session, "toolCall": {"toolCallId": "1"}, "options": options}
         send(id="ask", method="session/request_permission", params=params)
         outcome = json.loads(input()).get("result", {}).get("outcome", {})

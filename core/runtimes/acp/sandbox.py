@@ -59,6 +59,8 @@ class Sandbox:
     ) -> list[str]:
         """Returns what goes before a command to run it in `folder`. Without a `home`, it gets an empty one."""
         line = [self._bubblewrap(), *ISOLATION, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+        # Codex makes a sandbox of its own within this one, and Linux lets root do that only with this capability.
+        line += ["--cap-add", "CAP_SETFCAP"] if os.getuid() == 0 else []
         line += self._read_only({*private_paths(self._environ), *hidden})
         line += [] if home else ["--dir", "/tmp/home"]
         for mount in mounts:

@@ -29,6 +29,8 @@ def name(call: ToolCallUpdate) -> str:
     """Returns what "Allow for this thread" covers: all calls of this kind or, of no known kind, those of this title."""
     if isinstance(call.raw_input, dict) and "server" in call.raw_input:  # Codex gives MCP calls the kind of commands
         return call.title or ""
+    if isinstance(call.raw_input, dict) and "server_name" in call.raw_input:  # one title stands for all MCP tools
+        return ""
     return call.kind if call.kind and call.kind != "other" else call.title or ""
 
 

@@ -13,8 +13,8 @@ from acp import schema
 SERVER = "beckon"
 BRIDGE = (str(Path(sys.executable).resolve()), "-I", "-S", str(Path(__file__).with_name("tool_bridge.py")))
 CALL_SECONDS = 2 * 3600  # more than an approval and a call together may take
-# How Codex's retired adapter, Claude, OpenCode and Gemini name a call of an MCP tool.
-TITLES = ("Tool: {server}/{tool}", "mcp__{server}__{tool}", "{server}_{tool}", "{tool} ({server} MCP Server)")
+# How Claude, OpenCode and Gemini name a call of an MCP tool.
+TITLES = ("mcp__{server}__{tool}", "{server}_{tool}", "{tool} ({server} MCP Server)")
 
 
 @dataclass
@@ -45,4 +45,9 @@ class ToolOffer:
         A model chooses the titles of commands and edits, but not their kind.
         """
         titles = {title.format(server=SERVER, tool=name) for title in TITLES for name in self.names}
-        return call.kind in (None, "other") and call.title in titles
+        is_from_retired_codex = (
+            call.title == "Approve MCP tool call"
+            and isinstance(call.raw_input, dict)
+            and call.raw_input.get("server_name") == SERVER
+        )
+        return call.kind in (None, "other") and (call.title in titles or is_from_retired_codex)
