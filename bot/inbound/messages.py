@@ -59,7 +59,7 @@ def read(raw: Json, me: Identity) -> Message | None:
     has_user = raw.get("user") not in (None, "USLACKBOT")
     if raw.get("bot_id") or not has_user:
         profile = raw.get("bot_profile") or {}
-        ids = (raw.get("bot_id"), raw.get("app_id") or profile.get("app_id"), has_user and raw["user"])
+        ids = (raw.get("bot_id"), raw.get("app_id") or profile.get("app_id"), raw["user"] if has_user else None)
         name = raw.get("username") or profile.get("name") or "An app"
         message = replace(message, app_name=name, app_ids=tuple(filter(None, ids)))
     if not has_user:
@@ -156,7 +156,7 @@ def _uploads(raw: Json) -> tuple[Upload, ...]:
     """Returns the message's files, those of messages that it forwards, and the attachments of e-mails."""
     forwarded = [each for each in raw.get("attachments") or () if each.get("is_share") or each.get("is_msg_unfurl")]
     files = [file for each in (raw, *forwarded) for file in each.get("files") or () if file.get("mode") != "tombstone"]
-    uploads = []
+    uploads: list[Upload] = []
     for file in files:
         enclosed = [
             {**each, "id": f"{file['id']}-{number}", "name": each.get("filename"), "url_private": each["url"]}

@@ -54,11 +54,11 @@ def pdf(content: bytes, notes: list[str]) -> Iterator[str]:
 
 
 def word(content: bytes, notes: list[str]) -> Iterator[str]:
-    import mammoth
+    import mammoth  # type: ignore[import-untyped]
     import markdownify
 
     html = mammoth.convert_to_html(io.BytesIO(content), convert_image=lambda image: []).value
-    as_written = {"escape_underscores": False, "escape_asterisks": False}
+    as_written: dict[str, Any] = {"escape_underscores": False, "escape_asterisks": False}
     yield markdownify.MarkdownConverter(heading_style="ATX", table_infer_header=True, **as_written).convert(html)
 
 

@@ -32,7 +32,8 @@ def test_an_answer():
         text = "".join(map(FINDING.format, range(findings))) + "[1]: https://example.com/log"
         return cost(lambda: (markdown.prose(text), [comments.answer(each, []) for each in markdown.parts(text)]))
 
-    assert_in_step(measure(10), measure(100))
+    # Both are split. An answer that fits in one message is parsed once less, which saves it about a quarter.
+    assert_in_step(measure(30), measure(300))
 
 
 @pytest.mark.slow
