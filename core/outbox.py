@@ -46,10 +46,8 @@ def to_member(tx: Tx, notice: Notice, member_id: str, beside: Comment, /, **deta
     show(tx, OutboxKind.WHISPER, member_id, beside.issue_id, thread_of(beside), notice=notice, details=details)
 
 
-def to_dm(tx: Tx, notice: Notice, member_id: str, run_id: int | None = None, **details: str) -> None:
-    """Queues a direct message. `run_id` is the run whose words the detail "text" holds, if it holds any."""
-    fields = {"member_id": member_id, "run_id": run_id, "notice": notice, "details": details}
-    _add(tx, OutboxKind.DIRECT, f"dm:{member_id}", issue_id=None, **fields)
+def to_dm(tx: Tx, notice: Notice, member_id: str, **details: str) -> None:
+    post_to_dm(tx, OutboxKind.DIRECT, member_id, notice=notice, details=details)
 
 
 def post_to_dm(tx: Tx, kind: OutboxKind, member_id: str, **fields: Any) -> None:

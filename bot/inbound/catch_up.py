@@ -24,7 +24,7 @@ __all__ = ["EDITS_WITHIN_SECONDS", "OVERLAP_SECONDS", "RANK", "THREADS_WITHIN_SE
 
 QUIET_CHANNELS_EVERY = 12  # rounds
 CALLS_PER_ROUND = 50  # every 5 minutes, that is a fifth of what Slack allows for history
-LEFT_BEHIND_SECONDS = 1800
+LEFT_BEHIND_SECONDS = 240
 CHANNELS_AT_ONCE = 100
 MANY_NEW_CHANNELS = 20
 HISTORY = ("conversations.history", "conversations.replies")
@@ -69,14 +69,15 @@ class CatchUp:
         new = sum(not gap.read_until for gap in found)
         if new >= MANY_NEW_CHANNELS:  # one list costs fewer calls than asking for each author
             await _went_well("Reading the list of people", self._lookups.list_people(RANK, only_known=False))
-        failed = set()
-        for gap in _in_order(found, listed_at):
+        failed: set[str] = set()
+        for gap in _in_order(found):
             if breaks != self._store.signals.counts[Topic.CATCH_UP]:
                 return failed | again
             is_thorough = after_a_break or gap.channel.id in again
-            if is_thorough or quiet_too or _is_active(gap, listed_at):
+            if is_thorough or quiet_too or _is_active(gap):
                 reading = self._read_channel(gap, listed_at, is_thorough)
-                failed |= set() if await _went_well(f"Catch-up in {gap.channel.id}", reading) else {gap.channel.id}
+                if not await _went_well(f"Catch-up in {gap.channel.id}", reading):
+                    failed.add(gap.channel.id)
         if not failed:
             await self._store.run(gaps.note_all_read)
         if (after_a_break or quiet_too) and new < MANY_NEW_CHANNELS:
@@ -114,16 +115,18 @@ class CatchUp:
         await self._store.run(gaps.close, gap, self._latest)
 
 
-def _is_active(gap: Gap, now: float) -> bool:
-    return not gap.read_until or gap.latest_comment_at >= now - outbox.DAY
+def _is_active(gap: Gap) -> bool:
+    return not gap.read_until or gap.latest_comment_at >= gap.start - outbox.DAY
 
 
-def _in_order(found: list[Gap], now: float) -> list[Gap]:
+def _in_order(found: list[Gap]) -> list[Gap]:
     """Puts the most recently active channels first, but behind any that rounds which were cut short have left out."""
     left_behind = max((gap.read_until for gap in found), default=0) - LEFT_BEHIND_SECONDS
 
-    def urgency(gap: Gap) -> tuple[bool, bool, float]:
-        return _is_active(gap, now), 0 < gap.read_until < left_behind and _is_active(gap, now), gap.latest_comment_at
+    def urgency(gap: Gap) -> tuple[bool, float, float]:
+        is_active = _is_active(gap)
+        unread_for = max(left_behind - gap.read_until, 0) if is_active and gap.read_until else 0
+        return is_active, unread_for, gap.latest_comment_at
 
     return sorted(found, key=urgency, reverse=True)
 

@@ -87,12 +87,7 @@ class ChannelReader:
 
     async def _shrunk(self, raws: list[Json], is_last: bool) -> set[str]:
         """Returns the threads from which something seems to have been deleted. Reading each will tell."""
-        listed = {
-            raw["ts"]: Listed(
-                raw.get("reply_count", 0), raw.get("latest_reply", END_OF_TIME if raw.get("reply_count") else raw["ts"])
-            )
-            for raw in raws
-        }
+        listed = {raw["ts"]: Listed(raw.get("reply_count", 0), _latest_ts(raw)) for raw in raws}
         oldest = min([*listed, *([gaps.ts_of(self._listed_at - ALWAYS_SHOWN_SECONDS)] if is_last else [])])
         newest, self._compared_from = self._compared_from, oldest
         # What has come live since the round began may be missing from the page without having been deleted.
@@ -108,6 +103,10 @@ class ChannelReader:
 def _answered_at(raw: Json) -> float:
     """Returns when a root had its latest reply. One with replies that does not say may have had one just now."""
     return float(raw.get("latest_reply", "inf" if raw.get("reply_count") else 0))
+
+
+def _latest_ts(raw: Json) -> str:
+    return str(raw.get("latest_reply", END_OF_TIME if raw.get("reply_count") else raw["ts"]))
 
 
 def _changed_at(raw: Json) -> float:

@@ -110,7 +110,8 @@ class SlackTool:
     async def _has_no_guest(self, channel: Channel) -> bool:
         """Returns whether all in the channel are full members. Someone whom Slack will not name counts as a guest."""
         pages = self._slack.pages("conversations.members", "members", RANK, channel=channel.id, limit=999)
-        async for ids in pages:
+        async for page in pages:
+            ids = [str(id) for id in page]
             if len(await self._store.run(intake.unknown_members, ids)) > PEOPLE_ONE_BY_ONE:
                 await self._lookups.list_everyone(RANK)
             await self._lookups.ensure_members(*ids, rank=RANK)

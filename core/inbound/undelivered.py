@@ -31,7 +31,8 @@ def report(tx: Tx, entry: OutboxEntry, error: str, *, kept_failing: bool) -> Non
     people = _waiting_for(tx, entry)
     text, run_id = _wind_up(tx, entry)
     for member_id in people:
-        outbox.to_dm(tx, Notice.UNDELIVERED, member_id, run_id, text=text, **_details(tx, entry, error))
+        details = _details(tx, entry, error) | {"text": text}
+        outbox.post_to_dm(tx, OutboxKind.DIRECT, member_id, notice=Notice.UNDELIVERED, run_id=run_id, details=details)
     if people and kept_failing and entry.issue_id and entry.discussion_id and entry.kind != OutboxKind.DRAFT:
         details = _details(tx, entry, error) | {"member": people[-1]}
         outbox.post(tx, OutboxKind.NOTICE, entry.issue_id, entry.discussion_id, notice=Notice.GIVEN_UP, details=details)
@@ -43,9 +44,10 @@ def report_delay(tx: Tx, entry: OutboxEntry, error: str) -> None:
         outbox.post_aside(tx, entry, details=entry.details | {"text": "", "delayed": entry.key})
         tx.change(entry, details=entry.details | {"is_copied": "yes"})
     for held in tx.all(OutboxEntry, lane=entry.lane) if entry.issue_id else ():
-        if people := _waiting_for(tx, held) or ([held.member_id] if held.kind == OutboxKind.PREVIEW else []):
+        author = held.member_id if held.kind == OutboxKind.PREVIEW else None
+        if people := [author] if author else _waiting_for(tx, held):
             details = _details(tx, entry, error) | {"delayed": entry.key}
-            outbox.to_dm(tx, Notice.DELAYED, people[-1] or "", None, **details)
+            outbox.to_dm(tx, Notice.DELAYED, people[-1], **details)
             return
 
 

@@ -332,12 +332,14 @@ async def test_a_large_gap_is_stored_in_short_transactions(company, channel, in_
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 async def test_an_idle_round_takes_few_calls_for_a_busy_channel(company, channel):
+    await channel.say("good morning")
     write_unheard(company, channel, 7000, seconds_apart=86)
     await next_round(company)
     company.sandbox.calls.clear()
     await next_round(company)
-    assert len(company.stored(Comment)) == 7000
+    assert len(company.stored(Comment)) == 7001
     assert len(calls(company, "conversations.history") + calls(company, "conversations.replies")) <= 10
 
 
