@@ -15,6 +15,7 @@ from tests.support.tool_server import over_http
 from tests.support.tool_use import until_it_rests
 
 clone, codex, repository = code_work.clone, coding_agents.codex, coding_agents.repository
+tmp_path = coding_agents.tmp_path
 CODEX = {"preset": "codex", "env": ["DUMMY_KEY"]}
 
 

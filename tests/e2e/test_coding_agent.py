@@ -40,7 +40,8 @@ async def test_an_allowed_command_changes_the_worktree_and_is_remembered_after_a
     assert not (worktree / "price.txt").exists()
 
     assert "echo 42 | tee price.txt" in await office.click(thread, "tool_allow")
-    assert await office.answer(thread) == ("Coder", "Ran it: 42")
+    change = f"`beckon/{worktree.name}` · 1 file changed, +1 −0\nView diff"
+    assert await office.answer(thread) == ("Coder", f"Ran it: 42\n{change}")
     assert (worktree / "price.txt").read_text() == "42\n"
     assert git(codex.repository, "status", "--porcelain") == ""
     await office.sees(thread, "Allowed by Ada")

@@ -12,6 +12,7 @@ from tests.support import coding_agents
 from tests.support.coding_agents import Thread, git, job, processes_in, stop
 
 codex, repository = coding_agents.codex, coding_agents.repository
+tmp_path = coding_agents.tmp_path
 pytestmark = pytest.mark.slow
 both_adapters = pytest.mark.parametrize("codex", coding_agents.ADAPTERS, indirect=True)
 
@@ -49,8 +50,8 @@ async def test_a_resumed_conversation_still_asks_and_a_denied_command_does_not_r
 @both_adapters
 @pytest.mark.parametrize("order", ["PATCH made.txt", "TRY `touch made.txt`"])
 async def test_nothing_is_written_when_everything_is_denied(codex, order):
-    await start(codex).run(job(order), Thread(allow=False))
-    assert len(codex.model.prompts) == 1
+    answer = await start(codex).run(job(order), Thread(allow=False))
+    assert "this was denied" in answer.text or "Read-only file system" in answer.text
     assert not (codex.worktrees[0] / "made.txt").exists()
 
 

@@ -18,6 +18,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -185,6 +186,13 @@ def scratch_environ(folder):
 def fake_runtime(workdir, environ, *quirks, **settings):
     config = AcpConfig(kind="acp", workdir=workdir, **{"command": (*fake_agent.COMMAND, *quirks)} | settings)
     return AcpRuntime("fake", config, environ, recheck_seconds=0)
+
+
+@pytest.fixture
+def tmp_path():
+    """Import it in place of pytest's, which may be in /dev/shm: Codex's own sandbox hides that from its commands."""
+    with tempfile.TemporaryDirectory(prefix="beckon-test-", dir="/tmp") as folder:
+        yield Path(folder).resolve()
 
 
 @pytest.fixture

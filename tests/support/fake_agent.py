@@ -36,7 +36,7 @@ class Agent:
     def transcript(self):
         return Path.home() / f"{self.session}.session"
 
-    def update(self, kind, **fields):
+    def update(self, kind, /, **fields):
         send(method="session/update", params={"sessionId": self.session, "update": {"sessionUpdate": kind, **fields}})
 
     def say(self, text):
