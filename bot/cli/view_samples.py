@@ -54,7 +54,7 @@ async def collect() -> list[Sample]:
         if each.get("view") or each.get("blocks")
     ]
     by_size = sorted(samples, key=lambda each: len(str(each.content)))
-    return list({_shape(each.content): each for each in by_size}.values())
+    return list({(each.argument == "view" and each.name, _shape(each.content)): each for each in by_size}.values())
 
 
 class _ScriptedRuntime:
