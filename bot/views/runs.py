@@ -9,7 +9,6 @@ from bot.views.blocks import (
     actions,
     button,
     clip,
-    code,
     context,
     count,
     duration,
@@ -22,21 +21,13 @@ from bot.views.blocks import (
 from bot.views.comments import answer, left_out
 from bot.views.notices import CAUSES
 from core.domain.jobs import Progress, Usage
-from core.domain.records import AgentOrTeam, Approval, Run, ThreadRequest, Trigger
-from core.domain.states import ACTIVE, ApprovalState, Cause, RunState
+from core.domain.records import AgentOrTeam, Run, ThreadRequest, Trigger
+from core.domain.states import ACTIVE, Cause, RunState
 
 PLAN_ITEMS = 10
 EARLIER_STEPS = 4
-DETAIL_CHARS = 8000
 MARKS = {"completed": "✓", "in_progress": "▸", "pending": "○"}
 OUTDATED_LINE = View("This status is out of date.", [context("This status is out of date.")])
-VERDICTS = {
-    ApprovalState.ALLOWED: ":white_check_mark: Allowed by {name}",
-    ApprovalState.ALLOWED_FOR_RUN: ":white_check_mark: Allowed by {name}, with all else in this run",
-    ApprovalState.DENIED: ":x: Denied by {name}",
-    ApprovalState.TIMED_OUT: ":x: Denied: nobody answered within 30 minutes",
-    ApprovalState.VOID: "Not used: the run ended first",
-}
 
 
 def status(
@@ -93,25 +84,6 @@ def usage(used: Usage) -> str:
     tokens = (used.input_tokens or 0) + (used.output_tokens or 0)
     return " · ".join(
         filter(None, [count(tokens, "token") if tokens else "", f"${used.cost_usd:.2f}" if used.cost_usd else ""])
-    )
-
-
-def approval(request: Approval, agent: AgentOrTeam, approvers: tuple[str, ...], decider: str | None) -> View:
-    text = f"{title(agent)} asks to use a tool: {clip(escape(request.title), 500)}"
-    blocks = [section(text), *([code(request.detail[:DETAIL_CHARS])] if request.detail else [])]
-    if len(request.detail) > DETAIL_CHARS:
-        blocks.append(context(f":warning: {len(request.detail) - DETAIL_CHARS:,} more characters are not shown."))
-    if request.state != ApprovalState.OPEN:
-        return View(text, [*blocks, context(VERDICTS[request.state].format(name=escape(decider or "")))])
-    who = f"{people(approvers) or 'A workspace admin'} can answer. No answer in 30 minutes denies it."
-    return View(f"{text}\n{who}", [*blocks, approval_buttons(request), context(who)])
-
-
-def approval_buttons(request: Approval) -> Json:
-    return actions(
-        button("Allow", "tool_allow", request.id, "primary"),
-        button("Allow for this run", "tool_allow_run", request.id),
-        button("Deny", "tool_deny", request.id, "danger"),
     )
 
 

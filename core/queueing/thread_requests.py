@@ -94,7 +94,7 @@ def refresh_lines(tx: Tx, run: Run) -> None:
 
 
 def to_tell(requests: Iterable[ThreadRequest]) -> set[int]:
-    """Returns the discussions that get a line, a link or a reaction: each person's newest, of requests oldest first."""
+    """Returns the discussions that get a line, a link or a reaction: each person's newest. Give the oldest first."""
     by_person: dict[str, list[int]] = {}
     for request in requests:
         for member_id in request.requesters:

@@ -1,7 +1,11 @@
+from types import SimpleNamespace
+
 import pytest
 
 from core.domain.records import Run
 from core.domain.states import RunState
+from tests.support import fake_agent
+from tests.support.coding_agents import scratch_environ
 from tests.support.laptop import Laptop
 from tests.support.reading import notified, requests
 from tests.support.screens import buttons
@@ -92,3 +96,20 @@ async def test_on_a_full_runtime_the_follow_up_takes_the_place_that_it_freed(com
     await company.wait(2)
     await thread.click("run_interrupt")
     assert company.running() == ["reviewer"]
+
+
+@pytest.mark.slow
+async def test_a_coding_agent_goes_on_in_the_same_session(company, channel, tmp_path):
+    (tmp_path / "work").mkdir()
+    company.environ |= scratch_environ(tmp_path)
+    runtime = {"kind": "acp", "command": list(fake_agent.COMMAND), "workdir": str(tmp_path / "work")}
+    await company.restart(runtimes={"fake": runtime}, agents={"coder": {"runtime": "fake"}})
+    thread = await channel.ask("@coder DO wait")
+    await company.wait(2)
+    await company.until(lambda: "Waiting" in "".join(thread.notices()))
+    await thread.ask("@coder DO echo")
+    await company.wait(2)
+    await thread.click("run_interrupt")
+    [(_, answer)] = await company.until(thread.answers)
+    assert answer.startswith("Turn 2:") and "was interrupted" in answer
+    assert requests(SimpleNamespace(prompt=answer)) == ["@coder DO wait", "@coder DO echo"]
