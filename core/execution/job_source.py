@@ -10,7 +10,16 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from core.domain.records import RuntimeRecord, Upload, WorkerLease
 from core.execution import answers, claims, run_calls
 from core.runtimes.calls import Call, DownloadFile
-from core.runtimes.protocol import WIRE_VERSION, CheckIn, JobSourceUnreachable, Orders, Result
+from core.runtimes.held_run import log_fault
+from core.runtimes.protocol import (
+    WIRE_VERSION,
+    CheckIn,
+    JobSourceRefusal,
+    JobSourceUnreachable,
+    Orders,
+    Result,
+    RunFailure,
+)
 from core.store import Store, StoreUnavailable, Topic, Tx
 from core.tools.calls import UseBuiltIn
 from core.tools.handlers import finish_built_in
@@ -52,12 +61,17 @@ class StoreJobSource:
         return await self.call(worker, runtime, run_id, DownloadFile(attachment_id))
 
     async def call(self, worker: str, runtime: str, run_id: int, call: Call[T]) -> T:
-        result = await self._run(run_calls.answer, worker, runtime, run_id, _storable(call))
         step = self._second_steps.get(type(call))
         try:
+            result = await self._store.run(run_calls.answer, worker, runtime, run_id, _storable(call))
             return cast(T, await step(result) if step else result)
         except StoreUnavailable as error:
             raise JobSourceUnreachable(str(error)) from None
+        except (RunFailure, JobSourceRefusal, JobSourceUnreachable):
+            raise
+        except Exception as error:  # a remote worker would take it for an outage, and repeat the call for ever
+            log_fault(f"The call {type(call).__name__} of run {run_id} broke", error)
+            raise RunFailure(f"The bot hit an unexpected error ({type(error).__name__}). Its log says where.") from None
 
     async def identify(self, token: str) -> str | None:
         runtime = await self._run(lambda tx: tx.find(RuntimeRecord, kind="remote", token_hash=_hash(token)))

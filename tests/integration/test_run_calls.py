@@ -70,6 +70,18 @@ async def test_a_call_is_refused_for_a_run_of_another_worker_and_for_one_that_ha
     assert usage_of(company) == Usage()
 
 
+async def test_a_fault_in_the_bot_fails_the_call_instead_of_having_it_repeated(company, channel, remote, caplog):
+    async def broken(_reply):
+        raise KeyError("a comment")
+
+    laptop = Laptop(company)
+    await laptop.take(channel)
+    company.beckon.desk.after(ReportUsage, broken)
+    with pytest.raises(RunFailure, match="KeyError"):
+        await remote.call(laptop.worker, "laptop", laptop.job.run_id, ReportUsage(Usage(1)))
+    assert "ReportUsage" in caplog.text
+
+
 async def test_a_call_that_the_bot_does_not_know_says_to_upgrade_it(remote):
     @dataclass(frozen=True)
     class FromALaterRelease(calls.Call[None]):

@@ -11,7 +11,7 @@ from core.domain.states import Cause, RunState
 from tests.support.company import ADA, ADMIN, BOB
 from tests.support.laptop import Laptop, crash
 from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Use
-from tests.support.screens import text_of
+from tests.support.screens import buttons, text_of
 from tests.support.tool_server import over_http
 from tests.support.tool_use import results, script, until_it_rests
 
@@ -184,9 +184,9 @@ async def test_a_call_that_hangs_is_reported_to_the_model_and_the_next_one_works
 
 async def test_a_malformed_call_is_reported_to_the_model(company, channel, give):
     await give()
-    script(company, ("look_up", "{not json"), ("look_up", {"wrong": 1}), ("no_such_tool", {}))
+    script(company, ("look_up", "{not json"), ("look_up", {"wrong": 1}), ("no_such_tool", {}), ("refund", "[7]"))
     assert (await ask(channel)).answers() == [("Reviewer", "Done.")]
-    assert len(results(company)) == 3
+    assert len(results(company)) == 4
 
 
 async def test_run_usd_ends_a_run_before_its_next_call(company, channel, give, notes):
@@ -203,9 +203,12 @@ async def test_run_usd_ends_a_run_before_its_next_call(company, channel, give, n
 async def test_a_call_shows_in_the_status_line_and_stop_ends_it(company, channel, give, notes):
     await give()
     thread = await channel.ask("@reviewer wait")
-    await company.wait(3)
     await company.call("reviewer").use(Use("wait"))
-    await company.until(lambda: notes and "Now: wait" in text_of(thread.seen()[-1]))
+    await company.until(lambda: notes and company.stored(Run)[0].progress)
+    company.clock.now += 3
+    await company.beckon.timers.fire()
+    await company.until(lambda: "run_stop" in buttons(thread.seen()[-1]))
+    assert "wait" in text_of(thread.seen()[-1]).split()
     await company.ada.click(thread.seen()[-1], "run_stop")
     await company.until(lambda: "stopped waiting" in notes)
 

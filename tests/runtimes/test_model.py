@@ -13,6 +13,7 @@ from core.domain import limits
 from core.domain.jobs import Attachment, Job, Passage, Usage
 from core.runtimes.build import build
 from core.runtimes.protocol import RunFailure
+from tests.support.documents import image
 from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ScriptedModel
 
 KEY = "sk-test-0123456789"
@@ -277,13 +278,14 @@ async def test_an_answer_that_ran_out_of_tokens_says_so(runtime, model):
     assert (await run).text.startswith("First,\n\n_The model stopped at its token limit")
 
 
+@pytest.mark.slow
 async def test_images_and_text_reach_the_model_and_the_rest_is_said(runtime, model):
     model.respond = lambda call: "Seen."
     files = {
-        "shot.png": ("image/png", b"\x89PNG pixels"),
+        "shot.png": ("image/png", image()),
         "notes.json": ("application/json; charset=utf-8", '\ufeff"çay"'.encode()),
         "app.zip": ("application/zip", b"PK"),
-        "old.txt": ("text/plain", b"\xe7ay"),
+        "old.txt": ("text/plain", bytes(range(256))),
         "gone.txt": ("text/plain", None),
         "huge.log": ("text/plain", b"x" * limits.REQUEST_CHARS),
     }
@@ -291,11 +293,12 @@ async def test_images_and_text_reach_the_model_and_the_rest_is_said(runtime, mod
     assert [line.split()[0] for line in answer.skipped] == ["app.zip", "old.txt", "gone.txt", "huge.log"]
     (call,) = model.calls
     assert 'notes.json:\n"çay"' in call.prompt and "gone.txt (it was deleted)" in call.prompt
-    assert base64.b64encode(b"\x89PNG pixels").decode() in json.dumps(call.body)
+    assert base64.b64encode(image()).decode() in json.dumps(call.body)
 
 
+@pytest.mark.slow
 async def test_a_model_that_cannot_see_answers_without_the_images(runtime, model):
-    run, _ = start(runtime(), {"shot.png": ("image/png", b"\x89PNG")})
+    run, _ = start(runtime(), {"shot.png": ("image/png", image())})
     await (await model.next_call()).fail(500, "image input is not supported")
     await (await model.next_call("shot.png (the model did not accept")).finish("I cannot see it.")
     assert (await run).skipped == ("shot.png (the model did not accept the image)",)

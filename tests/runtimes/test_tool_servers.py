@@ -79,6 +79,7 @@ async def test_stopping_a_call_ends_a_server_that_hangs_and_its_children(server,
     [
         ({"command": ["no-such-server"]}, "no-such-server was not found"),
         ({"command": ["sh", "-c", "echo bad flag >&2; exit 2"]}, "exit code 2: bad flag"),
+        ({"command": ["beckon", "--no-such-flag"]}, "exit code 2"),  # it is found beside Python
         ({"command": ["sh"], "env": ["UNSET"]}, "UNSET is not set"),
         ({"url": "http://127.0.0.1:1/mcp", "token_env": "UNSET"}, "UNSET is not set"),
     ],

@@ -34,6 +34,8 @@ def connect(config: ModelConfig, key: str, headers: Mapping[str, str] | None = N
     import httpx2
     import pydantic_ai
 
+    from core.runtimes.model import catching_up
+
     pydantic_ai.BANNER_ENABLED = False  # with the banner, an agent would also check for updates
 
     async def add_headers(request: httpx2.Request) -> None:
@@ -43,7 +45,7 @@ def connect(config: ModelConfig, key: str, headers: Mapping[str, str] | None = N
     http = httpx2.AsyncClient(
         timeout=httpx2.Timeout(None, connect=10),
         limits=httpx2.Limits(max_keepalive_connections=20),
-        event_hooks={"request": [add_headers]},
+        event_hooks={"request": [add_headers], "response": [catching_up.wrap]},
     )
     make = {"anthropic": _anthropic, "azure": _azure, "gemini": _gemini}.get(config.provider, _openai)
     # Given no key or no URL, the SDKs would take one from the environment.
