@@ -22,6 +22,7 @@ from core.config.tools import ToolConfig
 from core.domain import limits
 from core.runtimes.acp import supervisor
 from core.runtimes.acp.environment import SHORTEST_SECRET, Environment
+from core.runtimes.certificates import ssl_context
 from core.runtimes.toolbox import ToolResult, ToolSpec
 from core.tools import relay
 from core.tools.errors import ServerFailure
@@ -131,7 +132,10 @@ class Connection:
                 raise ServerFailure(f"{variable} is not set. Put the token in .env under that name, and restart")
             headers["Authorization"] = f"Bearer {token}"
         http = httpx2.AsyncClient(
-            headers=headers, timeout=httpx2.Timeout(None, connect=10), event_hooks={"response": [self._watch]}
+            headers=headers,
+            verify=ssl_context(),
+            timeout=httpx2.Timeout(None, connect=10),
+            event_hooks={"response": [self._watch]},
         )
         stack.push_async_callback(http.aclose)
         url = self._config.url or ""

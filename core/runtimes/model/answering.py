@@ -5,6 +5,7 @@ This module imports pydantic-ai, so the runtime imports it in a thread.
 
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic_ai import Agent, Tool
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, UserPromptPart
@@ -23,6 +24,7 @@ TOO_LONG = f"\n\n_The answer was cut at {limits.ANSWER_CHARS:,} characters._"
 OUT_OF_TOKENS = "\n\n_The model stopped at its token limit. Ask it to go on, or raise `max_tokens`._"
 MALFORMED_CALLS = 3  # how often a model is told that a call names no tool, or that its arguments are not JSON
 FENCE_CHARS = 200  # room for closing a code block that the cut leaves open
+_AN_OBJECT: Any = TypeAdapter(dict[str, Any]).validator
 
 
 async def answer(model: WatchedModel, config: ModelConfig, request: ModelRequest, toolbox: Toolbox | None) -> str:
@@ -63,7 +65,9 @@ def _as_tool(spec: ToolSpec, toolbox: Toolbox) -> Tool[None]:
             raise ToolFailed(result.text)
         return result.text
 
-    return Tool.from_schema(use, spec.name, spec.description, spec.schema, sequential=True)
+    tool: Tool[None] = Tool.from_schema(use, spec.name, spec.description, spec.schema, sequential=True)
+    tool.function_schema.validator = _AN_OBJECT  # it would take any JSON, and break on a list
+    return tool
 
 
 def _text_of(response: ModelResponse, model: WatchedModel, config: ModelConfig) -> str:

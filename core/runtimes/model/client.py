@@ -34,6 +34,7 @@ def connect(config: ModelConfig, key: str, headers: Mapping[str, str] | None = N
     import httpx2
     import pydantic_ai
 
+    from core.runtimes.certificates import ssl_context
     from core.runtimes.model import catching_up
 
     pydantic_ai.BANNER_ENABLED = False  # with the banner, an agent would also check for updates
@@ -43,6 +44,7 @@ def connect(config: ModelConfig, key: str, headers: Mapping[str, str] | None = N
 
     # Unlike the SDKs' own clients, this one follows no redirect, which could take the key elsewhere.
     http = httpx2.AsyncClient(
+        verify=ssl_context(),
         timeout=httpx2.Timeout(None, connect=10),
         limits=httpx2.Limits(max_keepalive_connections=20),
         event_hooks={"request": [add_headers], "response": [catching_up.wrap]},
