@@ -19,7 +19,7 @@ REMOVE = f"INSERT INTO comment_words(comment_words, rowid, words) SELECT 'delete
 )
 # A later migration that makes the table of comments anew must make these triggers again.
 SQLITE = (
-    "CREATE VIRTUAL TABLE comment_words USING fts5(words, content='', columnsize=0)",
+    "CREATE VIRTUAL TABLE comment_words USING fts5(words, content='')",
     f"CREATE TRIGGER comment_words_added AFTER INSERT ON comments BEGIN {ADD} END",
     f"CREATE TRIGGER comment_words_removed AFTER DELETE ON comments BEGIN {REMOVE} END",
     "CREATE TRIGGER comment_words_changed AFTER UPDATE OF text, kind ON comments "
