@@ -1,6 +1,7 @@
 """Words one agent's row in a preview or an explanation: why it is there, and what will happen or has happened."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from bot.markup import escape
 from bot.slack import Json
@@ -142,7 +143,16 @@ def _fallback(line: TriggerRow, watched: AgentOrTeam) -> str:
         return f"does not apply while {handle(watched)} is unticked"
     if (line.team or line.agent) != line.assignee:
         return "does not apply while no other agent is the assignee"
-    return f"the assignee steps in if {handle(watched)} is silent for {duration(line.fallback_seconds)}"
+    if line.trigger.state == TriggerState.HELD:
+        return f"the assignee steps in if {handle(watched)} is silent for {duration(line.fallback_seconds)}"
+    if not line.trigger.due_at:
+        return f"held back while {handle(watched)} is writing"
+    return f"the assignee steps in if {handle(watched)} is silent until {_time_of_day(line.trigger.due_at)}"
+
+
+def _time_of_day(moment: float) -> str:
+    """Returns the markup that Slack shows in the reader's time zone."""
+    return f"<!date^{moment:.0f}^{{time_secs}}|{datetime.fromtimestamp(moment, UTC):%H:%M:%S} UTC>"
 
 
 def _refusal(line: TriggerRow, is_author: bool) -> str:

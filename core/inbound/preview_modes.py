@@ -68,8 +68,11 @@ def _propose(tx: Tx, comment: Comment, triggers: list[Trigger], occasion: Occasi
 
 
 def _cannot_surprise(tx: Tx, preview: Preview, triggers: list[Trigger]) -> bool:
-    """Whether just one agent would start, now, and the author named it or is alone with it in the thread."""
-    [trigger, *others] = triggers
+    """Whether just one agent would start, now, and the author named it or is alone with it in the thread.
+
+    A fallback does not count, since it cannot start now.
+    """
+    [trigger, *others] = (each for each in triggers if not each.watches)
     if others or trigger.state != TriggerState.HELD:
         return False
     is_meant = trigger.source == Source.MENTION or (

@@ -31,7 +31,7 @@ class TriggerRow:
     merged: int  # how many other comments its run serves
     watches: AgentOrTeam | None
     is_moot: bool  # a fallback whose agent is unticked
-    fallback_seconds: float
+    fallback_seconds: float  # the present setting; a fallback that is scheduled keeps its own deadline
     out_of_reach: tuple[AgentOrTeam, ...]  # the team's agents that the reader may see, but not run
     problem: str | None
     hidden: int = 0  # how many more of the team's agents the reader may neither run nor see

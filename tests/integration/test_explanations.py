@@ -188,3 +188,19 @@ async def test_the_author_of_an_edit_sees_the_new_preview_above_what_has_run(com
     await channel.edit(thread.root, "@reviewer @coder have a look")
     shown = await ada.shortcut("who_runs", thread.root)
     assert shown.index("`@coder`") < shown.index("The comment was edited") < shown.index("`@reviewer`\nMentioned · ran")
+
+
+async def test_a_scheduled_fallback_shows_its_own_deadline_whatever_the_setting_becomes(company, channel, ada):
+    thread = await answered(company, channel)
+    await assign(channel, "coder")
+    await thread.ask("why?")
+    row, reply = f"is silent until <!date^{company.clock.now + 300:.0f}^", thread.last
+    await channel.command("/beckon set fallback 30")
+    assert row in await ada.shortcut("who_runs", reply)
+
+    await company.call("reviewer").say("Because ")
+    await company.wait(2)
+    await company.until(lambda: "Because" in thread.notices()[-1])
+    await company.settle()
+    await company.wait(300)
+    assert "held back while `@reviewer` is writing" in await ada.shortcut("who_runs", reply)

@@ -41,15 +41,23 @@ async def test_auto_previews_a_busy_agent_a_suggestion_and_an_edit(company, chan
     assert (company.running(), len(thread.private()), len(channel.private())) == (["reviewer"], 1, 2)
 
 
-async def test_auto_previews_a_reply_once_someone_else_has_spoken_or_if_it_has_a_fallback(company, channel):
-    shared, assigned = await answered(company, channel), await answered(company, channel, "planner")
+async def test_auto_previews_a_reply_once_someone_else_has_spoken(company, channel):
+    thread = await answered(company, channel)
     await channel.command("/beckon set preview auto")
-    await shared.say("why?", by=company.bob)
-    await assign(channel, "coder")
-    await assigned.say("why?")
+    await thread.say("why?", by=company.bob)
     assert company.running() == []
     await company.wait(15)
-    assert company.running() == ["planner", "reviewer"]
+    assert company.running() == ["reviewer"]
+
+
+async def test_auto_starts_a_reply_at_once_and_schedules_its_fallback(company, channel):
+    thread = await answered(company, channel)
+    await assign(channel, "coder")
+    await channel.command("/beckon set preview auto")
+    await thread.say("why?")
+    assert (company.running(), thread.private()) == (["reviewer"], [])
+    await company.wait(300)
+    assert company.running() == ["coder", "reviewer"]
 
 
 async def test_in_auto_a_comment_does_not_overtake_the_open_preview_that_it_belongs_to(company, channel):
