@@ -30,7 +30,16 @@ _WORD = r"no\\?_reply"
 _STYLE = r"""[ \t*_`~"'“”‘’«»()\[\]<>.,;:!?…。—–-]*+"""
 _ONLY_NO_REPLY = re.compile(rf"(?:\s*+```\w*+\r?\n)?[\W_]*+(?:{_WORD}|(?-i:NO[ -]REPLY))[\W_]*+", re.IGNORECASE)
 _NO_REPLY_LINE = re.compile(rf"^(?![ \t]*+(?:[-*] |>))#*+{_STYLE}{_WORD}{_STYLE}[\r\n]*+$", re.IGNORECASE)
-_DIVIDER = re.compile(r"^(?![ \t]*+[>|])[\W_]*+discussion[ \t#*_]*+(\d{1,4})[\W_]*+$", re.IGNORECASE)
+_DIVIDER = re.compile(
+    r"""
+    ^(?![ \t]*+[>|])(?P<has_signs>(?=[ \t#*_`]*+==))?[\W_]*+discussion[ \t#*_]*+(?P<number>\d{1,4}+)(?!\d)
+    (?:
+        [\W_]*+$
+      | (?(has_signs)[^=\n]*+==++[*_`:]*+[ \t]*+(?P<rest>(?s:.*))|(?!))  # a title inside the signs, or text after them
+    )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -45,8 +54,9 @@ def parts(answer: str) -> list[Part]:
     found = []
     for divider, text in markdown.divide(without_reasoning(answer), _DIVIDER):
         heading = divider[0].strip() if divider and "=" not in divider[0] else ""
-        if text.strip() or heading:
-            found.append(Part(int(divider[1]) if divider else 0, _without_no_reply(text), heading))
+        said = (divider["rest"] or "") + text if divider else text
+        if said.strip() or heading:
+            found.append(Part(int(divider["number"]) if divider else 0, _without_no_reply(said), heading))
     return found
 
 

@@ -9,7 +9,8 @@ CUT = "…\n\n"
 _TAG_CHARS = 30
 # The end of the text may be the start of control text. It is held back until the next characters tell.
 _UNDECIDED = re.compile(
-    r"(?:^[^\w\n]{0,20}+(?:n(?:o(?:\\?_[reply]{0,4})?)?|(?:d[iscuon]{0,9}[ #]{0,2})?)|</?[a-z]{0,10})\Z",
+    r"(?:^[^\w\n]{0,20}+(?:n(?:o(?:\\?_[reply]{0,4})?)?|(?:d[iscuon]{0,9}[ #]{0,2})?)|</?[a-z]{0,10}"
+    r"|^[ \t#*_`]*+==[^\w\n]*+discussion[^=\n]*+=?)\Z",
     re.IGNORECASE | re.MULTILINE,
 )
 

@@ -56,6 +56,8 @@ def test_no_reply_on_a_line_of_its_own_is_dropped(word):
         "```\n=== discussion 1 ===\n```",
         "As in discussion 1, no.",
         "> === discussion 1 ===",
+        "Discussion 1 has x == y.",
+        "=== discussion 12345 ===",
     ],
 )
 def test_what_only_looks_like_control_text_is_left_alone(answer):
@@ -96,10 +98,17 @@ def test_an_answer_without_words_has_no_parts(answer):
         "_==discussion 2==_:\r",
         "# Discussion 2",
         "--- discussion 2 ---",
+        "=== discussion 2 (Bob) ===",
+        "**=== Discussion 2: the login bug ===**\r",
     ],
 )
 def test_a_divider_is_understood_however_it_is_styled(divider):
     assert read(f"First.\n\n{divider}\nSecond.") == [(0, "First."), (2, "Second.")]
+
+
+def test_what_follows_a_divider_on_its_line_belongs_to_its_discussion():
+    answer = "=== discussion 1 === **One.**\nMore.\n**=== discussion 2 ===** NO_REPLY"
+    assert read(answer) == [(1, "**One.**\nMore."), (2, "")]
 
 
 @pytest.mark.parametrize("piece", ["a <think>", "`", "``a", "<think ", "* ", "=", "```a`\n", "_", "\n"])

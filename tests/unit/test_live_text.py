@@ -11,7 +11,14 @@ def stream(answer, size=7):
 
 
 @pytest.mark.parametrize(
-    "answer", ["NO_REPLY", "**no_reply**", "<thinking>hm</thinking>\nNO_REPLY", "**=== discussion 1 ===**\n`NO_REPLY`"]
+    "answer",
+    [
+        "NO_REPLY",
+        "**no_reply**",
+        "<thinking>hm</thinking>\nNO_REPLY",
+        "**=== discussion 1 ===**\n`NO_REPLY`",
+        "=== discussion 1 (Bob) ===\nNO_REPLY",
+    ],
 )
 def test_no_beginning_of_control_text_is_shown(answer):
     assert {live_text.shown(words) for words in stream(answer, 1)} == {""}
