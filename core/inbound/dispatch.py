@@ -59,6 +59,8 @@ def route_edit(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, *
         outbox.to_member(tx, REFUSED[decision.rule], author.id, comment)
     if decision.rule == Rule.NAMED and changes.added:
         tx.change(discussion, is_muted=False)
+    if any(each.is_offer for each in changes.added):  # the author may have meant another agent than those that wait
+        previews.wait_for_start(tx, changes.kept)
     preview_modes.hold(tx, comment, changes.added, Occasion.EDITED)
 
 

@@ -129,6 +129,12 @@ def withdraw(tx: Tx, triggers: list[Trigger], cause: Cause) -> None:
             call_off(tx, preview, cause)
 
 
+def wait_for_start(tx: Tx, triggers: Iterable[Trigger]) -> None:
+    """Stops the countdown of each preview that holds one of these triggers."""
+    for preview_id in {each.preview_id for each in triggers if each.state == TriggerState.HELD}:
+        _stop_countdown(tx, tx.get(Preview, preview_id))
+
+
 def on_deadline(tx: Tx, preview: Preview) -> None:
     if preview.starts_at and tx.now >= preview.starts_at:
         release(tx, _close(tx, preview, PreviewState.STARTED))

@@ -204,3 +204,11 @@ async def test_a_scheduled_fallback_shows_its_own_deadline_whatever_the_setting_
     await company.settle()
     await company.wait(300)
     assert "held back while `@reviewer` is writing" in await ada.shortcut("who_runs", reply)
+
+
+async def test_a_handle_that_is_mistyped_in_an_edit_stops_the_assignees_clock(company, channel):
+    await assign(channel, "coder")
+    thread = await channel.say("look")
+    await channel.edit(thread.root, "@reveiwer look")
+    await company.wait(15)
+    assert (company.calls(), list(preview(channel))) == ([], ["reviewer"])
