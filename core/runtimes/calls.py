@@ -6,7 +6,6 @@ cannot be reached, so answering it twice must do no harm.
 """
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Generic, Protocol, TypeVar, get_args, runtime_checkable
 
 from pydantic import TypeAdapter
@@ -16,6 +15,7 @@ from core.runtimes.protocol import RunContext, RunFailure
 
 R = TypeVar("R")
 CALLS: dict[str, type["Call[Any]"]] = {}
+_SHAPES: dict[type, tuple[TypeAdapter[Any], TypeAdapter[Any] | None]] = {}
 BOT_TOO_OLD = "The bot runs an older Beckon than this computer, and cannot do what the run needs. Upgrade the bot."
 
 
@@ -68,8 +68,9 @@ async def call_bot(context: RunContext, call: Call[R]) -> R:
     return await context.call(call)
 
 
-@cache
-def shapes(kind: type) -> tuple[TypeAdapter[Any], TypeAdapter[Any] | None]:
+def shapes(kind: type[Call[Any]]) -> tuple[TypeAdapter[Any], TypeAdapter[Any] | None]:
     """Returns how a call of this kind and its reply are written as JSON. A reply of bytes has no such shape."""
-    [reply] = get_args(vars(kind)["__orig_bases__"][0])
-    return TypeAdapter(kind), None if reply is bytes else TypeAdapter(reply)
+    if kind not in _SHAPES:
+        [reply] = get_args(vars(kind)["__orig_bases__"][0])
+        _SHAPES[kind] = TypeAdapter(kind), None if reply is bytes else TypeAdapter(reply)
+    return _SHAPES[kind]
