@@ -228,7 +228,7 @@ async def test_home_lists_them_and_hides_a_private_channels_from_an_admin_outsid
 
 
 async def test_one_from_the_file_can_only_be_paused_and_stays_so_across_a_restart(company, channel):
-    await company.restart(schedules={"standup": STANDUP})
+    await company.restart(schedules={"standup": dict(STANDUP)})  # a copy, since the next restart changes it
     assert "`beckon.toml` added a schedule for" in channel.notices()[0]
     await company.wait(HOUR)
     await company.answer("planner")
