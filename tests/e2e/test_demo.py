@@ -152,3 +152,12 @@ async def test_on_a_phone_a_preview_shows_in_the_thread_that_covers_it_and_keeps
     await chat.thread.get_by_role("button", name="Start", exact=True).press("Enter")
     await expect(chat.thread.get_by_role("button", name="Start", exact=True)).to_have_count(0)
     await expect(chat.message("Only visible to you", chat.thread)).to_be_focused()
+
+
+async def test_a_rehearsal_agents_words_show_while_it_writes(open_page):  # noqa: F811
+    async with Stage(assemble(), {}, rehearsal=Rehearsal(seconds=60)) as stage:
+        chat = await open_page(stage.sandbox.url)
+        await chat.say("@reviewer take your time")
+        await press(chat.channel, "Start now")
+        await chat.open_thread("take your time")
+        await expect(chat.message("Rehearsal agent", chat.thread).get_by_role("button", name="Stop")).to_be_visible()
