@@ -3,6 +3,7 @@
 A function here must not have the name of a module beside it, which it would hide.
 """
 
+import io
 import sys
 from typing import Annotated
 
@@ -34,6 +35,8 @@ KeyVariable = Annotated[str | None, typer.Option(metavar="VARIABLE", help="The v
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="beckon")
     except SetupError as error:
