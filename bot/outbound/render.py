@@ -23,7 +23,7 @@ from core.domain.records import (
     Preview,
     Run,
 )
-from core.domain.states import CommentState, PreviewState
+from core.domain.states import ApprovalState, CommentState, PreviewState
 from core.inbound.after_delivery import Receipt
 from core.store import Tx
 
@@ -134,11 +134,13 @@ class _Composer:
     def pause(self) -> Call | None:
         return self._change(run_posts.pause(self.tx, self.entry))
 
-    def approval(self) -> Call:
+    def approval(self) -> Call | None:
         approval = self.tx.get(Approval, self.entry.about)
         view = presenters.approval(self.tx, approval)
-        if self.entry.member_id:
-            return self._direct(view)
+        if member_id := self.entry.member_id:
+            if ts := approval.direct_ts.get(member_id):
+                return self._call("chat.update", channel=member_id, ts=ts, **vars(view))
+            return self._direct(view) if approval.state == ApprovalState.OPEN else None
         return self._update(view, approval.ts) if approval.ts else self._post(view)
 
     def status(self) -> Call | None:

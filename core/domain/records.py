@@ -311,6 +311,7 @@ class Draft:
     automation_id: int | None = None  # the schedule or follow-up that posts it
     scheduled_for: float | None = None
     reads_since: float | None = None  # a scheduled run is given the channel from this time on
+    repeats: tuple[int, ...] = ()  # the comments that it asks to have answered again
     is_sent: bool = False
     comment_id: int | None = None
     due_at: float | None = None
@@ -475,6 +476,7 @@ class Approval:
     state: ApprovalState = ApprovalState.OPEN
     decided_by: str | None = None
     ts: str | None = None
+    direct_ts: dict[str, str] = field(default_factory=dict)  # its direct messages, by member; empty until posted
     due_at: float | None = None
 
 

@@ -245,6 +245,7 @@ def _add_columns() -> None:
     _column("drafts", "automation_id", NUMBER)
     _column("drafts", "scheduled_for", sa.Double)
     _column("drafts", "reads_since", sa.Double)
+    _column("drafts", "repeats", sa.Text, "[]")
     _column("previews", "is_by_tool", sa.Boolean, sa.false())
     _column("previews", "options", sa.Text, "[]")
     _column("triggers", "dropped_for", sa.Text)
@@ -262,6 +263,7 @@ def _add_columns() -> None:
     _column("prompts", "excerpts", sa.Text, "[]")
     _column("approvals", "server", sa.Text, "")
     _column("approvals", "tool", sa.Text, "")
+    _column("approvals", "direct_ts", sa.Text, "{}")
     _column("outbox", "run_id", NUMBER)
 
 
