@@ -34,7 +34,7 @@ def route(kind: CommentKind, mentions: Mentions, author: Member, standing: Threa
     rule, picks = _first_that_fits(mentions, standing, roster)
     if len(picks) > limits.AGENTS_PER_COMMENT:
         return Decision(Rule.TOO_MANY)
-    offers = _near_misses(mentions, author, roster)
+    offers = near_misses(mentions, author, roster)
     if rule == Rule.APP_MENTION and not picks:
         offers = chain(offers, (roster.target(each.id) for each in access.callable_by(roster, author)))
     taken = {pick.target.agent_id: pick for pick in picks}
@@ -92,7 +92,8 @@ def _assignee(standing: ThreadState, roster: Roster) -> Pick | None:
     return Pick(roster.target(standing.assignee_id), Source.ASSIGNEE) if standing.assignee_id else None
 
 
-def _near_misses(mentions: Mentions, author: Member, roster: Roster) -> Iterator[Target]:
+def near_misses(mentions: Mentions, author: Member, roster: Roster) -> Iterator[Target]:
+    """Yields the agents and teams that the author may run, and whose handles are close to a name that fits none."""
     unknown = [
         shortest_spelling(name.text) for name in mentions.names if name.form != "group" and not roster.resolve(name)
     ]
