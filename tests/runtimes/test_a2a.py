@@ -10,6 +10,7 @@ import uvicorn
 from a2a.helpers import new_task_from_user_message
 from a2a.server import agent_execution, request_handlers, routes, tasks
 from a2a.types import AgentCard, AgentInterface, Part
+from aiohttp import test_utils, web
 from starlette.applications import Starlette
 
 from core.config.runtimes import A2aConfig
@@ -62,13 +63,19 @@ def streaming():
 
 
 @pytest.fixture
-async def billing(company, streaming):
+def binding():
+    return "JSONRPC"
+
+
+@pytest.fixture
+async def billing(company, streaming, binding):
     agent, listener = Billing(), socket.create_server(("127.0.0.1", 0))
     agent.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    address = AgentInterface(url=agent.url, protocol_binding="JSONRPC", protocol_version="1.0")
+    address = AgentInterface(url=agent.url, protocol_binding=binding, protocol_version="1.0")
     card = AgentCard(name="Billing", supported_interfaces=[address], capabilities={"streaming": streaming})
     handler = request_handlers.DefaultRequestHandler(agent, tasks.InMemoryTaskStore(), card)
-    app = Starlette(routes=[*routes.create_agent_card_routes(card), *routes.create_jsonrpc_routes(handler, "/")])
+    calls = routes.create_jsonrpc_routes(handler, "/") if binding == "JSONRPC" else routes.create_rest_routes(handler)
+    app = Starlette(routes=[*routes.create_agent_card_routes(card), *calls])
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
     serving = asyncio.create_task(server.serve([listener]))
     company.environ["BILLING_TOKEN"] = TOKEN
@@ -113,7 +120,7 @@ async def test_a_conversation_outlasts_a_restart_and_ends_with_a_deletion(compan
     assert "what is owed" in third.get_user_input() and "1234" not in third.get_user_input()
 
 
-@pytest.mark.parametrize("streaming", [True, False])
+@pytest.mark.parametrize(("streaming", "binding"), [(True, "JSONRPC"), (False, "JSONRPC"), (True, "HTTP+JSON")])
 async def test_a_request_for_input_is_a_question_and_the_reply_goes_to_the_same_task(company, channel, billing):
     thread = await channel.ask("@billing refund it")
     first = await billing.turn()
@@ -125,6 +132,47 @@ async def test_a_request_for_input_is_a_question_and_the_reply_goes_to_the_same_
     assert (await billing.turn()).task_id == first.task_id
     await billing.end("complete", "Refunded.")
     assert await answer(company, thread, 2) == "Refunded."
+
+
+async def test_a_request_in_another_thread_is_not_taken_as_the_reply_to_a_question(company, channel, billing):
+    thread = await channel.ask("@billing refund it")
+    first = await billing.turn()
+    await billing.end("requires_input", "Which order?")
+    await answer(company, thread)
+
+    other = await channel.ask("@billing show order 7", by=company.bob)
+    second = await billing.turn()
+    assert second.task_id != first.task_id and second.context_id == first.context_id
+    await billing.end("complete", "Here it is.")
+    await answer(company, other)
+
+    await thread.ask("order 5")
+    assert (await billing.turn()).task_id == first.task_id
+
+
+async def test_an_agent_of_version_0_3_that_keeps_no_context_gets_the_whole_thread_each_time(company, channel):
+    prompts = []
+
+    async def card(request):
+        about = {"name": "Old", "description": "", "version": "1", "protocolVersion": "0.3.0", "skills": []}
+        return web.json_response({"url": str(request.url.origin()), "capabilities": {}, **about})
+
+    async def send(request):
+        call = await request.json()
+        assert call["method"] == "message/send"
+        prompts.append(call["params"]["message"]["parts"][0]["text"])
+        message = {"kind": "message", "messageId": "1", "role": "agent", "parts": [{"kind": "text", "text": "42."}]}
+        return web.json_response({"jsonrpc": "2.0", "id": call["id"], "result": message})
+
+    app = web.Application()
+    app.add_routes([web.get("/.well-known/agent-card.json", card), web.post("/", send)])
+    async with test_utils.TestServer(app) as server:
+        await attach(company, str(server.make_url("/")))
+        thread = await channel.ask("@billing what is owed?")
+        assert await answer(company, thread) == "42."
+        await thread.ask("by whom?")
+        await answer(company, thread, 2)
+    assert "what is owed?" in prompts[1]
 
 
 async def test_files_go_both_ways_and_progress_is_logged(company, channel, billing):
@@ -141,8 +189,9 @@ async def test_files_go_both_ways_and_progress_is_logged(company, channel, billi
 async def test_stop_cancels_the_task(company, channel, billing):
     thread = await channel.ask("@billing take your time")
     await billing.turn()
+    await company.until(lambda: company.stored(Run)[0].progress)
     await company.wait(10)
-    await company.until(lambda: "Reading the ledger" in "".join(thread.notices()))
+    assert "Reading the ledger" in "".join(thread.notices())
     await thread.click("run_stop")
     await asyncio.wait_for(billing.cancelled.wait(), 30)
     assert thread.answers() == []

@@ -21,14 +21,14 @@ from a2a.types import (
     TaskState,
 )
 from a2a.utils.errors import A2AError, TaskNotFoundError
-from pydantic import Field
+from pydantic import BaseModel, Field
 from yarl import URL
 
 from core.config.runtimes import A2aConfig
 from core.domain.jobs import Job
 from core.runtimes.a2a.reply import Reply
 from core.runtimes.calls import call_bot
-from core.runtimes.conversation_calls import KeepState, ReadOrigin, RecallState
+from core.runtimes.conversation_calls import KeepState, Origin, ReadOrigin, RecallState
 from core.runtimes.protocol import Answer, RunContext, RunFailure
 from core.runtimes.read_so_far import ReadSoFar
 
@@ -36,6 +36,14 @@ CARD_SECONDS = 10
 CANCEL_SECONDS = 3
 POLL_SECONDS = 1
 RECHECK_SECONDS = 15
+QUESTIONS_KEPT = 50  # for one conversation; a reply to an older one starts a new task
+
+
+class _Question(BaseModel):
+    """A question is a task that has asked for input."""
+
+    task_id: str = ""
+    posted: set[str] = Field(default_factory=set)  # the task's artifacts so far
 
 
 class _State(ReadSoFar):
@@ -44,8 +52,7 @@ class _State(ReadSoFar):
     url: str
     epoch: int
     context_id: str = ""
-    waiting_task: str = ""  # it has asked for input
-    posted: set[str] = Field(default_factory=set)  # that task's artifacts so far
+    questions: dict[str, _Question] = Field(default_factory=dict)  # by thread, since only a reply there answers one
     files: set[str] = Field(default_factory=set)  # the attachments that the agent has been sent
 
 
@@ -84,9 +91,10 @@ class A2aRuntime:
             )
         client = await self._connect()
         try:
-            state = await self._recall(client, job, link)
-            message, skipped = await _message(state, job, link)
-            reply = Reply(link, self._hide, state.posted)
+            origin = await call_bot(link, ReadOrigin())
+            state, question = await self._recall(client, job, link, origin.thread_ts)
+            message, skipped = await _message(state, question, origin, job, link)
+            reply = Reply(link, self._hide, question.posted)
             try:
                 await self._converse(client, message, reply)
             except BaseException:
@@ -95,10 +103,13 @@ class A2aRuntime:
         except (A2AError, httpx.HTTPError, ValueError) as error:
             raise RunFailure(f"The agent at {self._place} gave no answer: {self._cause(error)}") from None
         answer = reply.answer()
-        state.learn(job)
         state.context_id = reply.context_id or state.context_id
-        state.waiting_task, state.posted = (reply.task_id, reply.artifact_ids) if reply.wants_input else ("", set())
-        await call_bot(link, KeepState(state.model_dump_json()))
+        if reply.wants_input:
+            asked = _Question(task_id=reply.task_id, posted=reply.artifact_ids)
+            state.questions = dict([*state.questions.items(), (origin.thread_ts, asked)][-QUESTIONS_KEPT:])
+        if state.context_id:  # an agent that gives none has no memory, and gets the whole thread each time
+            state.learn(job)
+            await call_bot(link, KeepState(state.model_dump_json()))
         return replace(answer, skipped=skipped)
 
     async def close(self) -> None:
@@ -133,22 +144,22 @@ class A2aRuntime:
                 "Check that the agent is up, and the runtime's url."
             ) from None
 
-    async def _recall(self, client: Client, job: Job, link: RunContext) -> _State:
-        """A deletion raises the job's epoch, and so starts a new context."""
+    async def _recall(self, client: Client, job: Job, link: RunContext, thread_ts: str) -> tuple[_State, _Question]:
+        """Returns the state, and the question that waits in the thread. A deletion raises the epoch, and ends both."""
         fresh = _State(url=str(self._place), epoch=job.epoch)
         kept = await call_bot(link, RecallState())
         state = _State.model_validate_json(kept) if kept else fresh
         if (state.url, state.epoch) != (fresh.url, fresh.epoch):
-            return fresh
-        if state.waiting_task:
+            return fresh, _Question()
+        if question := state.questions.pop(thread_ts, None):
             try:
                 async with asyncio.timeout(CARD_SECONDS):
-                    task = await client.get_task(GetTaskRequest(id=state.waiting_task))
+                    task = await client.get_task(GetTaskRequest(id=question.task_id))
             except (TaskNotFoundError, TimeoutError):  # the agent has lost its memory, so it gets the whole thread
-                return fresh
-            if task.status.state != TaskState.TASK_STATE_INPUT_REQUIRED:
-                state.waiting_task, state.posted = "", set()
-        return state
+                return fresh, _Question()
+            if task.status.state == TaskState.TASK_STATE_INPUT_REQUIRED:
+                return state, question
+        return state, _Question()
 
     async def _converse(self, client: Client, message: Message, reply: Reply) -> None:
         seconds, now = self._config.silence_seconds, asyncio.get_running_loop().time
@@ -171,17 +182,19 @@ class A2aRuntime:
         return said.partition("\n")[0][:300].rstrip(".: ") or type(error).__name__
 
 
-async def _message(state: _State, job: Job, link: RunContext) -> tuple[Message, tuple[str, ...]]:
+async def _message(
+    state: _State, question: _Question, origin: Origin, job: Job, link: RunContext
+) -> tuple[Message, tuple[str, ...]]:
     """Returns the message with what is new to the agent, and the files that could not be put into it."""
     message = Message(
         message_id=str(uuid.uuid4()),
         role=Role.ROLE_USER,
         context_id=state.context_id,
-        task_id=state.waiting_task,
+        task_id=question.task_id,
         parts=[Part(text=state.news(job))],
     )
-    origin = asdict(await call_bot(link, ReadOrigin()))
-    message.metadata.update({"beckon": origin | {"agent": job.agent, "requesters": list(origin["requesters"])}})
+    requesters = [asdict(each) for each in origin.requesters]
+    message.metadata.update({"beckon": asdict(origin) | {"agent": job.agent, "requesters": requesters}})
     skipped = []
     for file in (each for each in job.attachments if each.id not in state.files):
         try:
