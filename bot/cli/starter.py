@@ -50,10 +50,14 @@ def code_settings(workdir: Path, environ: Mapping[str, str]) -> tuple[dict[str, 
             sandbox.check_plain_folder(workdir, environ)
     except RunFailure as failure:
         obstacle = obstacle or str(failure)
-    settings = {"shared_branch": True, "base": worktrees.default_base(workdir, environ), "sandbox": not obstacle}
-    return settings, [
-        f"The coding agents get no sandbox. {obstacle.rstrip('.')}. Then set sandbox = true."
-    ] if obstacle else []
+    settings: dict[str, object] = {
+        "shared_branch": True,
+        "base": worktrees.default_base(workdir, environ),
+        "sandbox": not obstacle,
+    }
+    if not obstacle:
+        return settings, []
+    return settings, [f"The coding agents get no sandbox. {obstacle.rstrip('.')}. Then set sandbox = true."]
 
 
 def config_text(
