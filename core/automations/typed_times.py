@@ -37,13 +37,24 @@ _WEEKDAYS = _pattern(
 )
 _NEAR_DAY = _pattern("(?P<day>today|tomorrow)")
 _TIME = _pattern(rf"(?P<at>at )?(?:{_CLOCK}|(?P<word>noon|midnight))")
-_ZONE = _pattern(r"(?P<zone>utc|gmt|[a-z]+(?:/[a-z_-]+){1,2})")
-# More about the time, which would otherwise become the start of the request.
-_LEFT_OVER = _pattern(
-    rf"(?:(?:and|or|to|until|from|except|at|-) ?)?(?:\d{{1,2}}(?:[:.]\d\d| ?[ap]m)+)|(?:and|or|at) \d{{1,2}}"
-    rf"|(?:and|or|on|except) (?:{_DAY}|week(?:day|end)s?)|weekdays|(?:in the )?(?:evening|afternoon)(?= @)"
-    r"|(?-i:[ECMP][SD]?T|[CEW]ES?T|[BIJK]ST|AE[SD]T)|(?:utc|gmt)[+-][\d:]+"
+_ZONE = _pattern(r"(?P<zone>utc|gmt|[a-z]+(?:/[a-z][a-z\d_+-]*){1,2})")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
+_JOINING_WORD = r"(?:and|or|but|not|except|only|at|on|in|of|the|to|until|till|from|between|every|other|next|this)"
+_MORE_TIME = (
+    r"\d\d?(?:[:.]\d\d| ?[ap]\.?m|[-–]\d\d?)+|\d\d|\d{4}-\d\d-\d\d|\d\d?/\d\d?|\d\d?(?:st|nd|rd|th)",
+    rf"(?:{_DAY_RANGE}|{_MONTH} \d\d?|\d {_MONTH}|today|tonight|tomorrow|tmrw|day after|week(?:day|end)s?)",
+    r"afternoon|evening|night|noon|midnight|a half|[ap]\.?m\.?",
 )
+# More about the time, which would otherwise become the start of the request. Some words count only after a joining one.
+_LEFT_OVER = _pattern(
+    rf"(?:(?:{_JOINING_WORD} |[&-] ?){{1,4}}(?:\d|(?:\d+ ?|an? )?{_UNIT}|months?)"
+    rf"|(?:{_JOINING_WORD} |[&(-] ?){{0,4}}(?:{'|'.join(_MORE_TIME)})\)?)"
+)
+_UNKNOWN_ZONE = _pattern(
+    r"\(?(?:[ecmp][sd]?t|[cew]es?t|[bijk]st|ae[sd]t|utc|gmt|(?:utc|gmt)?[+-]\d[\d:]*|eastern|central|mountain|pacific"
+    r"|(?:\w+ ){1,2}time(?=\)| @))\)?"
+)
+_FILLER = _pattern("o['’]clock|from now")
 
 
 @dataclass
@@ -118,8 +129,12 @@ def _read(text: str, zone: str) -> _Typed:
             raise ValueError("It needs a time of day too" if typed.has_day else "Beckon does not understand that time")
         if typed.is_bare_number and not typed.has_day:
             raise ValueError("A number alone could be a time of day or a length of time")
-    if _LEFT_OVER.match(typed.rest):
-        raise ValueError("Beckon understands only the first part of that time. A zone is written like `Europe/Berlin`")
+    typed.take(_FILLER)
+    if _LEFT_OVER.match(typed.rest) or (typed.clock is not None and _UNKNOWN_ZONE.match(typed.rest)):
+        raise ValueError(
+            "Beckon understands only the first part of that time. If the rest is your request, put a colon before it. "
+            "A zone is written like `Europe/Berlin`"
+        )
     typed.rest = re.sub(r"^[,;!:.]", "", typed.rest).strip()
     return typed
 

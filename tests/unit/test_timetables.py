@@ -89,6 +89,24 @@ def test_repeating_times_are_read_as_people_type_them(meaning, spellings):
         ), spelling
 
 
+@pytest.mark.parametrize(
+    "text", ["5 servers are down", "today's list", "Response time ok?", "in the logs", "500 errors?", "may I merge?"]
+)
+@pytest.mark.parametrize("when", ["1h", "1h from now", "17:00", "at 5 o'clock"])
+def test_a_request_that_only_looks_a_little_like_a_time_is_kept_whole(when, text):
+    assert typed_times.single(f"{when} {text}", BERLIN, NOW)[1] == text
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["at 8 tonight", "5:00 in the afternoon", "1 hour and a half", "9:00 next monday", "9:00 jan 20", "5pm pst"],
+)
+def test_a_time_is_never_cut_short_unless_a_colon_ends_it(typed):
+    with pytest.raises(ValueError, match="put a colon before it"):
+        typed_times.single(f"{typed} check", BERLIN, NOW)
+    assert typed_times.single(f"17:00: {typed}", BERLIN, NOW)[1] == typed
+
+
 def test_a_typed_zone_takes_the_place_of_the_persons_own():
     assert typed_times.repeating("day 9 asia/tokyo hi", BERLIN) == (
         Timetable("0 9 * * 0,1,2,3,4,5,6", zone="Asia/Tokyo"),
@@ -121,6 +139,19 @@ def test_a_typed_zone_takes_the_place_of_the_persons_own():
         "month 9:00",
         "day 9:5",
         "-1h",
+        "2 weeks monday 9:00",
+        "30m between 9 and 5",
+        "hour mon-fri",
+        "15 min 9-17",
+        "day 9 30",
+        "day 9, 17",
+        "day 7 at night",
+        "day 9am est",
+        "day 9:00 (CET)",
+        "day 9:00 +02:00",
+        "day 9am New York time",
+        "day 9:00 until friday",
+        "monday 9 every 2 weeks",
     ],
 )
 def test_an_unclear_repeating_time_is_refused_with_examples(typed):
