@@ -7,13 +7,21 @@ from core.admin import roster_sync
 from core.automations import from_file
 from core.config import Config
 from core.domain.records import Reload
+from core.inbound import members
 from core.store import Tx
 
 
-def load(tx: Tx, config: Config) -> None:
+def load(tx: Tx, config: Config, parser: from_file.Parser | None = None) -> None:
     tx.settings = config.workspace
     roster_sync.load(tx, config)
-    from_file.load(tx, config)
+    from_file.load(tx, config, parser)
+    members.tell_admins(tx)  # the file may name an owner who is already deactivated
+
+
+def owners(config: Config) -> set[str]:
+    """Returns those who own an agent, a team, a schedule or a watch of the file."""
+    named = {each.owner for each in config.agents.values()} | {each.owner for each in config.teams.values()}
+    return set(filter(None, named)) | from_file.owners(config)
 
 
 def request(tx: Tx) -> int:

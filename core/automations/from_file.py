@@ -4,18 +4,20 @@ import html
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from core import issues
-from core.automations import manage, rules, schedules
+from core.automations import manage, rules
 from core.config import Config
 from core.config.automations import ScheduleConfig, WatchConfig
 from core.domain import markdown, mentions, routing
 from core.domain.mentions import Mentions
 from core.domain.records import Automation
 from core.domain.states import AutomationKind, AutomationState
+from core.domain.timetables import Timetable
 from core.queueing import unattended
 from core.queueing.unattended import News, Reason
 from core.store import Topic, Tx, tables
@@ -24,25 +26,45 @@ ANNOUNCED_SINGLY = 3  # in one channel; more get one line together
 _FROM_FILE = sa.select(tables.automations).where(tables.automations.c.name.is_not(None))
 
 
+class Parser:
+    """A parser works out whom a schedule names and when it first fires, and remembers both."""
+
+    def __init__(self, now: float) -> None:
+        self.mentions = cache(lambda say: Mentions(names=mentions.read(markdown.prose(say)).names))
+        self.first_time = cache(lambda cron, zone: Timetable(cron, zone=zone).next_after(now))
+
+
+def prepare(old: Config, new: Config, now: float) -> Parser:
+    """Parses the schedules that have changed. For thousands that takes seconds, too long for a running bot's `load`."""
+    parser = Parser(now)
+    for name, section in new.schedules.items():
+        if section != old.schedules.get(name):
+            parser.mentions(section.say)
+            parser.first_time(section.cron, section.timezone)
+    return parser
+
+
 def owners(config: Config) -> set[str]:
     return {section.owner for _, _, section in _sections(config)}
 
 
-def load(tx: Tx, config: Config) -> None:
+def load(tx: Tx, config: Config, parser: Parser | None = None) -> None:
     """Adds, changes and deletes them to match the file, after its agents are loaded. The rest keep their next time."""
     tx.lock_workspace()
+    parser = parser or Parser(tx.now)
     stored = {(each.kind, each.name): each for each in tx.select(Automation, _FROM_FILE)}
     channels = sorted({section.channel for _, _, section in _sections(config)})
     issue_ids = {channel: issues.of_channel(tx, channel).id for channel in channels}
     news: dict[int, list[tuple[Automation, News]]] = defaultdict(list)
     for kind, name, section in _sections(config):
         old, issue_id = stored.pop((kind, name), None), issue_ids[section.channel]
-        facts = _facts(tx, section, old)
+        facts = _facts(tx, section, old, parser)
         if old and old.issue_id != issue_id:
             news[old.issue_id].append((_delete(tx, old), News.DELETED))
         if not old or old.issue_id != issue_id:
             new = Automation(issue_id=issue_id, kind=kind, name=name, created_at=tx.now, **facts)
-            news[issue_id].append((tx.add(_with_first_time(tx, new)), News.MADE))
+            due_at = parser.first_time(new.cron, new.zone) if new.cron else None
+            news[issue_id].append((tx.add(replace(new, due_at=due_at)), News.MADE))
         elif any(vars(old)[field] != value for field, value in facts.items()):
             news[issue_id].append((_change(tx, old, facts), News.CHANGED))
     for old in stored.values():
@@ -61,7 +83,7 @@ def _sections(config: Config) -> Iterator[tuple[AutomationKind, str, ScheduleCon
     yield from ((AutomationKind.WATCH, name, each) for name, each in config.watches.items())
 
 
-def _facts(tx: Tx, section: ScheduleConfig | WatchConfig, old: Automation | None) -> dict[str, Any]:
+def _facts(tx: Tx, section: ScheduleConfig | WatchConfig, old: Automation | None, parser: Parser) -> dict[str, Any]:
     """Returns the fields that the file decides."""
     if isinstance(section, WatchConfig):
         called = tx.roster.by_handle(section.agent)
@@ -70,7 +92,7 @@ def _facts(tx: Tx, section: ScheduleConfig | WatchConfig, old: Automation | None
             "targets": (tx.roster.target(called.id),)
         }
     is_read = old and old.text == section.say  # reading thousands again would hold up a running bot
-    named = old.mentions if old and is_read else Mentions(names=mentions.read(markdown.prose(section.say)).names)
+    named = old.mentions if old and is_read else parser.mentions(section.say)
     targets = tuple(pick.target for pick in routing.named(named, tx.roster))
     return {
         "owner": section.owner,
@@ -80,10 +102,6 @@ def _facts(tx: Tx, section: ScheduleConfig | WatchConfig, old: Automation | None
         "cron": section.cron,
         "zone": section.timezone,
     } | ({"targets": targets} if targets else {})
-
-
-def _with_first_time(tx: Tx, new: Automation) -> Automation:
-    return replace(new, due_at=schedules.timetable(new).next_after(tx.now)) if new.cron else new
 
 
 def _change(tx: Tx, old: Automation, facts: dict[str, Any]) -> Automation:

@@ -40,7 +40,7 @@ def learn(tx: Tx, *members: Member, only_known: bool = False) -> None:
                 outbox.reset_throttle(tx, f"owner gone:{new.id}:{admin_id}")
         has_news_for_admins |= new.is_admin or not new.is_active
     if has_news_for_admins:
-        _tell_admins(tx)
+        tell_admins(tx)
 
 
 def set_preview(tx: Tx, member_id: str, mode: PreviewMode | None) -> None:
@@ -53,7 +53,7 @@ def _stop_agents_of(tx: Tx, member: Member) -> None:
             runs.halt_all(tx, Cause.OWNER_GONE, agent_id=agent.id)
 
 
-def _tell_admins(tx: Tx) -> None:
+def tell_admins(tx: Tx) -> None:
     """Tells each admin once of each deactivated owner. Slack may list the owner before the admin, or after."""
     owner_ids = {each.owner for each in tx.roster.colleagues if each.owner and not each.archived}
     owner_ids |= {each.owner for each in tx.all(Automation, state=rules.LISTED)}
