@@ -17,6 +17,7 @@ from typing import Any
 
 ENCRYPTED = "it is protected by a password"
 IMAGE_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
+LOOK_LIKE_ASCII = ("hz", "utf-7")  # nobody saves these, and source code can be mistaken for them
 MODELS_FORMATS = ("PNG", "JPEG", "WEBP")
 # Office wraps an encrypted document in a file of its older format, as a stream of this name.
 _OLD_OFFICE, _ENCRYPTED_STREAM = b"\xd0\xcf\x11\xe0", "EncryptedPackage".encode("utf-16-le")
@@ -29,8 +30,9 @@ class Unreadable(Exception):
 def text(content: bytes, notes: list[str]) -> Iterator[str]:
     import chardet
 
-    encoding = chardet.detect(content, max_bytes=len(content), prefer_superset=True)["encoding"]
-    decoded = content.decode(encoding or "utf-8", errors="replace")  # a log full of colour codes is given no encoding
+    guess = chardet.detect(content, max_bytes=len(content), prefer_superset=True, exclude_encodings=LOOK_LIKE_ASCII)
+    encoding = guess["encoding"]  # a log full of colour codes is given none
+    decoded = io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8", errors="replace").read()
     if not encoding and ("\0" in decoded or "\ufffd" in decoded):
         raise Unreadable("it is neither text nor a kind of document that a model can read")
     yield decoded
@@ -99,10 +101,17 @@ def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
         elif getattr(shape, "has_table", False):
             yield from _csv([cell.text for cell in row.cells] for row in shape.table.rows)
         elif getattr(shape, "has_chart", False):
-            for plot in shape.chart.plots:
-                yield from _csv([["Chart", *plot.categories], *([each.name, *each.values] for each in plot.series)])
+            yield from _chart(shape.chart)
         else:
             yield from _shapes(getattr(shape, "shapes", ()))
+
+
+def _chart(chart: Any) -> Iterator[str]:
+    try:
+        for plot in chart.plots:
+            yield from _csv([["Chart", *plot.categories], *([each.name, *each.values] for each in plot.series)])
+    except (ValueError, NotImplementedError):  # the library knows no 3-D, stock or surface charts
+        yield "[A chart whose figures cannot be read.]\n"
 
 
 def _csv(rows: Iterable[Iterable[object]]) -> Iterator[str]:
@@ -127,7 +136,8 @@ def image(content: bytes, most_pixels: int, most_bytes: int) -> dict[str, str]:
         opened.load()  # a model would refuse the whole request for one damaged image
         return {"image": base64.b64encode(content).decode(), "media_type": Image.MIME[opened.format]}
     # Only colours can be scaled smoothly, and not a palette's numbers.
-    picture = opened if opened.mode in ("RGB", "RGBA", "L") else opened.convert("RGBA")
+    picture = opened.point(lambda grey: grey / 256) if opened.mode == "I;16" else opened  # or 16 bits turn white
+    picture = picture if picture.mode in ("RGB", "RGBA", "L") else picture.convert("RGBA")
     picture.thumbnail((most_pixels, most_pixels))
     upright = ImageOps.exif_transpose(picture).convert("RGBA")
     flat = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")

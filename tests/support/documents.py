@@ -78,6 +78,22 @@ def slides(*titles, rows=(), notes=""):
     return _saved(deck.save)
 
 
+def slide_with_chart(title, kind):
+    """`kind` is the chart's element in the file, such as "pieChart"."""
+    import pptx
+    from pptx.chart.data import CategoryChartData
+    from pptx.enum.chart import XL_CHART_TYPE
+
+    deck, figures = pptx.Presentation(), CategoryChartData()
+    slide = deck.slides.add_slide(deck.slide_layouts[5])
+    slide.shapes.title.text = title
+    figures.categories = ["EU", "US"]
+    figures.add_series("Sales", (1, 2))
+    plot = slide.shapes.add_chart(XL_CHART_TYPE.PIE, 0, 0, 1000, 1000, figures).chart.plots[0]._element
+    plot.tag = plot.tag.replace("pieChart", kind)
+    return _saved(deck.save)
+
+
 def image(width=8, height=8, kind="PNG", **options):
     """It is noise, which no format can make smaller."""
     from PIL import Image

@@ -35,12 +35,13 @@ async def read(content, kind):
         *(("name,city\r\nJosé,Zürich\r\n", each) for each in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
         ("İsim,şehir\nAyşe Yılmaz,İstanbul\nÇağrı,Muğla\n", "cp1254"),
         ("名前,都市\n山田太郎,東京\n", "shift_jis"),
+        ("x ~{abcd~} y", "ascii"),
         ("Имя,город\nИван,Москва\n", "cp1251"),
         ("\x1b[31mfailed\x1b[0m ✗", "utf-8"),
     ],
 )
 def test_text_is_read_in_the_encodings_that_people_save(text, encoding):
-    assert converted(text.encode(encoding), "text")["text"] == text
+    assert converted(text.encode(encoding), "text")["text"] == text.replace("\r\n", "\n")
 
 
 @pytest.mark.parametrize("password", [None, ""])
@@ -66,6 +67,21 @@ def test_every_sheet_is_read_with_its_empty_cells():
 def test_every_slide_is_read_with_its_tables_and_notes():
     deck = make.slides("Plan", "Prices", rows=[["gold", "", "9"]], notes="Smile.")
     assert converted(deck, "slides")["text"] == "## Slide 1\nPlan\n\n## Slide 2\nPrices\ngold,,9\nNotes: Smile.\n\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "read_as"), [("pieChart", "Chart,EU,US\nSales,1,2"), ("pie3DChart", "cannot be read")]
+)
+def test_a_charts_figures_are_read_and_an_unknown_kind_costs_only_that_chart(kind, read_as):
+    text = converted(make.slide_with_chart("Results", kind), "slides")["text"]
+    assert "Results" in text and read_as in text
+
+
+def test_a_scan_with_16_bits_of_grey_keeps_its_shades():
+    scan = io.BytesIO()
+    Image.new("I;16", (400, 400), 100 * 256).save(scan, "TIFF")
+    scaled = Image.open(io.BytesIO(base64.b64decode(converted(scan.getvalue(), "image")["image"])))
+    assert scaled.getpixel((0, 0)) == (100, 100, 100)
 
 
 def test_a_long_document_is_read_only_as_far_as_it_can_be_used():
