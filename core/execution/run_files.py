@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
+from core import issues
 from core.domain import attachments
 from core.domain.jobs import Attachment
 from core.domain.records import Comment, HandedFile, OutboxEntry, Prompt, Run, Upload
+from core.domain.states import CommentState
 from core.queueing import queue
 from core.runtimes.protocol import JobSourceRefusal, RunFailure
 from core.store import Tx, queries
@@ -39,8 +41,22 @@ def attach(tx: Tx, run: Run, discussion_id: int, file: HandedFile) -> None:
     """Ties a file that the run handed back to its answer, so that other agents in the discussion are given it."""
     media_type = mimetypes.guess_type(file.name)[0] or "application/octet-stream"
     upload = Upload(Attachment(f"{_HANDED}{file.id}", file.name, media_type, len(file.content)), "")
-    for answer in tx.all(Comment, run_id=run.id, discussion_id=discussion_id):
-        tx.change(answer, uploads=(*answer.uploads, upload))
+    answer = tx.find(Comment, run_id=run.id, discussion_id=discussion_id) or _wordless_answer(tx, run, discussion_id)
+    tx.change(answer, uploads=(*answer.uploads, upload))
+
+
+def _wordless_answer(tx: Tx, run: Run, discussion_id: int) -> Comment:
+    """Stores a comment that only holds the files. It is never posted, since each file is a message of its own."""
+    answer = Comment(
+        issue_id=run.issue_id,
+        discussion_id=discussion_id,
+        ts=None,
+        position=issues.next_position(tx, discussion_id),
+        state=CommentState.ROUTED,
+        agent_id=run.agent_id,
+        run_id=run.id,
+    )
+    return tx.add(answer)
 
 
 def note_posted(tx: Tx, entry: OutboxEntry, slack_id: str) -> None:

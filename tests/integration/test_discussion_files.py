@@ -173,3 +173,13 @@ async def test_large_images_are_never_in_the_bots_memory_whatever_the_number_of_
         tracemalloc.stop()
     assert [json.dumps(call.body).count("data:image/jpeg") for call in company.calls()] == [10] * 4
     assert peak < 10 * len(large)  # and this counts the stand-in's and the model server's copies too
+
+
+async def test_files_that_were_handed_back_without_words_are_given_to_the_next_agent(company, channel, laptop):
+    thread = await laptop.take(channel)
+    await laptop.answer("", {"a.zip": b"1", "b.zip": b"2"})
+    assert [each["files"][0]["name"] for each in thread.seen()[1:]] == ["a.zip", "b.zip"]
+    await company.restart()
+    await thread.ask("@reviewer check them")
+    prompt = company.call("reviewer").prompt
+    assert 'files="a.zip, b.zip"' in prompt and "a.zip (a model reads only" in prompt
