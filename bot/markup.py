@@ -15,6 +15,7 @@ _NOT_PROSE = re.compile(
 )
 _GAP = "\ufffc"  # stands for what is not prose, so that the words around it stay apart
 BROADCASTS = ("!here", "!channel", "!everyone")
+NOTE_ADDED = "added a note. Agents do not read it."  # follows the name in a note that the app posts
 _CODE = "```"
 _INDENT = "    "
 _UNFINISHED = re.compile(r"&\w{0,4}\Z|<[^<>]*+\Z|(?<!`)`{1,2}\Z")

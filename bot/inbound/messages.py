@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 
 from bot import markup
+from bot.markup import NOTE_ADDED
 from bot.slack import Identity, Json
 from core.domain import limits, mentions
 from core.domain.jobs import Attachment
@@ -17,6 +18,7 @@ EVENT_TYPE = "beckon_post"
 # All other subtypes are Slack's own notices, which may well hold a mention.
 COMMENTS = (None, "thread_broadcast", "file_share", "me_message", "bot_message")
 LINK_PREVIEW_CHARS = 4000
+QUOTED_NOTE = "[A note, which agents do not read.]"
 _PREVIEW_FIELDS = ("from_url", "original_url", "is_app_unfurl", "app_unfurl_url", "is_msg_unfurl")
 
 
@@ -108,7 +110,8 @@ def _payload(raw: Json, me: Identity) -> Json:
 
 def _our_post(message: Message, raw: Json, payload: Json) -> Message | None:
     content = [block for block in raw.get("blocks") or () if block.get("type") != "context"]
-    text = markup.plain("\n".join(markup.shown(content)) or raw.get("text", ""))
+    rest = [each for each in raw.get("attachments") or () if not _is_link_preview(each, raw)]  # of a long draft
+    text = markup.plain("\n".join(markup.shown([*content, *rest]) if content else ()) or raw.get("text", ""))
     message = replace(message, is_ours=True, text=text)
     if "agent" in payload:
         return replace(message, agent=payload["agent"])
@@ -149,12 +152,25 @@ def _is_link_preview(attachment: Json, raw: Json) -> bool:
 
 
 def _attachment_text(attachment: Json) -> str:
+    if _quotes_a_note(attachment):
+        return QUOTED_NOTE
     return "\n".join(markup.shown(attachment)) or attachment.get("fallback", "")
+
+
+def _quotes_a_message(attachment: Json) -> bool:
+    return bool(attachment.get("is_share") or attachment.get("is_msg_unfurl"))
+
+
+def _quotes_a_note(attachment: Json) -> bool:
+    """Whether this is a note that was forwarded or linked to. Slack gives only its text, so that has to tell."""
+    text = attachment.get("text") or ""
+    is_note = mentions.kind_of(text) == CommentKind.NOTE or NOTE_ADDED in text.partition("\n")[0]
+    return is_note and _quotes_a_message(attachment)
 
 
 def _uploads(raw: Json) -> tuple[Upload, ...]:
     """Returns the message's files, those of messages that it forwards, and the attachments of e-mails."""
-    forwarded = [each for each in raw.get("attachments") or () if each.get("is_share") or each.get("is_msg_unfurl")]
+    forwarded = [each for each in raw.get("attachments") or () if _quotes_a_message(each) and not _quotes_a_note(each)]
     files = [file for each in (raw, *forwarded) for file in each.get("files") or () if file.get("mode") != "tombstone"]
     uploads: list[Upload] = []
     for file in files:

@@ -1,6 +1,7 @@
 """These views are the comments that the app posts: agents' answers, and members' drafts."""
 
 import re
+from dataclasses import dataclass, field
 
 import regex
 
@@ -28,11 +29,19 @@ from core.domain.states import CommentKind
 
 TEXT_CHARS = 3999  # Slack cuts a longer plain message into several
 LEFT_OUT_CHARS = 900
+DRAFT_SECTIONS = 4  # all blocks of a message hold about 13,200 characters
 MOST_MENTIONS = 50
 _UNSEEN = "\u2060"
 _PING = re.compile(r"<(?=!(?:here|channel|everyone|subteam|group)|@(\w+)[>|])", re.IGNORECASE)
 _NAME = regex.compile(rf"(?<![\w<@/])@(?:([{CHARACTERS}]++)[ .]?){{1,4}}")
 _BARE = re.compile(rf"(?<![\w/])@(?=(?:{'|'.join(sorted(BROADCASTS - {'all'}))})\b)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class LongView(View):
+    """This is a message whose text goes on in attachments, because its blocks are full."""
+
+    attachments: list[Json] = field(default_factory=list)
 
 
 def persona(agent: AgentOrTeam) -> Json:
@@ -75,15 +84,14 @@ def draft(draft: Draft, author: Member, assignee: AgentOrTeam | None) -> View:
         heading = f"{name} assigned this issue to {handle(assignee)}."
         top = section(heading)
     else:
-        heading = (
-            f":memo: {name} added a note. Agents do not read it."
-            if draft.kind == CommentKind.NOTE
-            else f"{name} wrote:"
-        )
+        heading = f":memo: {name} {markup.NOTE_ADDED}" if draft.kind == CommentKind.NOTE else f"{name} wrote:"
         top = context(heading)
-    body = [section(part) for part in markup.split(draft.markup, SECTION_CHARS)]
-    delete = [] if assignee and not body else [actions(_delete_button(draft))]
-    return View(clip(f"{heading} {draft.markup}", 40_000).strip(), [top, *body, *delete])
+    pieces = markup.split(draft.markup, SECTION_CHARS)
+    delete = [] if assignee and not pieces else [actions(_delete_button(draft))]
+    text = clip(f"{heading} {draft.markup}", 40_000).strip()
+    blocks = [top, *map(section, pieces[:DRAFT_SECTIONS]), *delete]
+    rest = [{"text": piece, "mrkdwn_in": ["text"]} for piece in pieces[DRAFT_SECTIONS:]]
+    return LongView(text, blocks, rest) if rest else View(text, blocks)
 
 
 def _delete_button(draft: Draft) -> Json:

@@ -1,4 +1,8 @@
+import pytest
+
+from tests.support.company import Thread
 from tests.support.rows import answered, assign
+from tests.support.screens import text_of
 
 
 async def test_a_typed_note_wakes_nobody_and_agents_never_read_it(company, channel):
@@ -49,3 +53,23 @@ async def test_a_note_where_the_app_is_not_is_handed_back(company):
     reply = await company.add_channel("CELSE", "else", with_app=False).command("/note keep this")
     assert "/invite" in reply
     assert "keep this" in reply
+
+
+async def test_a_note_too_long_for_one_messages_blocks_is_posted_whole_and_can_be_deleted(channel):
+    await channel.command("/note " + "word " * 7000)
+    [note] = channel.seen()
+    assert (text_of(note) + "".join(each["text"] for each in note["attachments"])).count("word") == 7000
+    await channel.click("comment_delete")
+    assert channel.seen() == []
+
+
+@pytest.mark.parametrize("how", ["is_share", "is_msg_unfurl"])
+async def test_a_note_that_is_forwarded_or_linked_to_is_still_not_read(company, channel, how):
+    await channel.say("!note a secret", files={"secret.txt": b"x"})
+    await channel.command("/note another secret")
+    quoted = [{how: True, "text": each["text"], "files": each.get("files")} for each in channel.seen()]
+    root = await company.ada.post(channel.id, text="see these", attachments=quoted)
+    await company.settle()
+    await Thread(channel, root).ask("@reviewer what do they say?")
+    prompt = company.call("reviewer").prompt
+    assert "secret" not in prompt and prompt.count("[A note, which agents do not read.]") == 2
