@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterator
+from dataclasses import replace
 
 from core import erasure
 from core.domain import attachments
@@ -55,7 +56,7 @@ def write(tx: Tx, run: Run, triggers: list[Trigger], requests: dict[int, Comment
         conversation=conversation.name,
         epoch=conversation.epoch,
         instructions="\n\n".join(filter(None, instructions)),
-        passages=tuple(written),
+        passages=tuple(each if each.comment_id else _as_data(each) for each in written),
         attachments=files.taken,
         branch=branches.name_of(tx, run),
         tools=agent.tools,
@@ -74,9 +75,14 @@ def knows_erased(tx: Tx, run: Run) -> bool:
     return tx.get(Run, run.id).read_deleted
 
 
+def _as_data(passage: Passage) -> Passage:
+    """Topics, descriptions, names and failures are people's and agents' words too, and must not pose as comments."""
+    return replace(passage, text=attachments.as_data(passage.text))
+
+
 def _remarks(tx: Tx, run: Run, requests: dict[int, Comment], skipped: tuple[str, ...]) -> Iterator[Passage]:
     if skipped:
-        yield Passage("These attachments were left out: " + attachments.as_data("; ".join(skipped)))
+        yield Passage("These attachments were left out: " + "; ".join(skipped))
     if len(run.discussions) > 1:
         yield Passage(SPLITTING)
     drafts = (tx.find(Draft, id=each.draft_id) for each in requests.values() if each.draft_id)

@@ -1,5 +1,6 @@
 """An effect is a tool call that is not read-only. Each is stored, so that a later try knows what was already done."""
 
+from core.domain.attachments import as_data
 from core.domain.records import Effect, Run
 from core.queueing import queue
 from core.store import Tx
@@ -43,4 +44,4 @@ def describe(effects: list[Effect]) -> str:
         f"- {each.tool} {each.arguments}\n  {'The outcome is unknown.' if each.outcome is None else each.outcome}"
         for each in effects
     ]
-    return "\n".join([HEADING, *lines]) if lines else ""
+    return as_data("\n".join([HEADING, *lines])) if lines else ""
