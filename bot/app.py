@@ -121,11 +121,12 @@ class Beckon:
 
     async def reload(self, config: Config, environ: Mapping[str, str]) -> None:
         """Applies another configuration, whole or not at all. Runs under way and the socket are left alone."""
+        parser = await asyncio.to_thread(from_file.prepare, self.config, config, self.store.clock())
         async with self._local.changing_to(config, environ):
-            await self.store.run(reloads.load, config)
+            await self.store.run(reloads.load, config, parser)
             self.config, self.store.settings = config, config.workspace
             await self.tools.reload(config.tools, environ)
-        await self._look_up_listed()
+        await self._look_up_listed(reloads.owners(config))
 
     async def drain(self, seconds: float) -> None:
         """Takes no new run, and gives those under way some time. Events are stored to the end."""
@@ -187,7 +188,7 @@ class Beckon:
         await asyncio.to_thread(database.migrate, self.store.engine)
         await self._identify()
         await self.store.run(reloads.load, self.config)
-        await self._look_up_listed()
+        await self._look_up_listed(from_file.owners(self.config))  # the list of all people brings the other owners
         await self.store.run(rereading.flag_threads)
         await self.store.run(claims.restart, alone=not self.store.is_shared)
         stack.push_async_callback(self.tools.close)
@@ -208,10 +209,10 @@ class Beckon:
         stack.push_async_callback(cancel, asyncio.create_task(keep_running(*loops)))
         log.info("Beckon is running, with %s agents and %s teams", len(self.config.agents), len(self.config.teams))
 
-    async def _look_up_listed(self) -> None:
+    async def _look_up_listed(self, owners: set[str]) -> None:
         """Asks Slack about the people and user groups that the file names, before anything starts for them."""
         with contextlib.suppress(Unclear):
-            await self.directory.ensure_members(*from_file.owners(self.config))
+            await self.directory.ensure_members(*owners)
         await self.group_reader.read_if_due()
 
     async def _duties(self) -> None:

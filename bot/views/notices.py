@@ -14,7 +14,10 @@ RETURNED_CHARS = 12_000
 CAUSES = {
     Cause.NO_ACCESS: "its Access does not include the person asking",
     Cause.ARCHIVED: "it is archived",
-    Cause.OWNER_GONE: "its owner's account is deactivated, and an admin must take it over",
+    Cause.OWNER_GONE: (
+        "its owner's account is deactivated, and an admin must take it over or, if it is from `beckon.toml`, "
+        "name a new owner there"
+    ),
     Cause.NO_RUNTIME: "it has no runtime",
     Cause.RUNTIME_DENIED: "its owner may not use its runtime",
     Cause.TOOL_DENIED: "it lists a tool that its owner may not use, or that beckon.toml does not have",
