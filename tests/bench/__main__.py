@@ -73,9 +73,9 @@ async def tools():
         for name, tool in {"a read": "look_up", "a write that needs no approval": "refund"}.items():
             whole, result = await tool_calls.through_beckon(stage, tool, {"order": "7"}, size(10, 1))
             assert result.startswith("Order 7"), result
-            bare = await tool_calls.at_the_server(tool, {"order": "7"}, size(100, 10))
-            print(f"{name}: {whole:.1f} ms from the model's call to its next request, {bare:.1f} ms of it the", end="")
-            print(f" server's; {whole - bare:.1f} ms are Beckon's and its libraries'", flush=True)
+            bare = await tool_calls.through_the_libraries(stage.model, tool, {"order": "7"}, size(10, 1))
+            print(f"{name}: {whole:.1f} ms from the model's call to its next request, {bare:.1f} ms in a bare", end="")
+            print(f" agent loop; {whole - bare:.1f} ms are Beckon's own", flush=True)
 
 
 async def start():

@@ -8,13 +8,11 @@ import sys
 import time
 from pathlib import Path
 
-from fastmcp import Client
-from fastmcp.client.transports import StdioTransport
-
 from tests.support.model_server import Use
 
 COMMAND = [sys.executable, str(Path(__file__).parents[1] / "support/tool_server.py"), os.devnull]
 SERVER = f'[tools.shop]\ncommand = {json.dumps(COMMAND)}\nallow = ["refund"]\n'
+BARE_LOOP = Path(__file__).with_name("bare_loop.py")
 CALLS_PER_RUN = 10
 
 
@@ -27,27 +25,30 @@ async def through_beckon(stage, tool, arguments, runs):
     seconds = []
     for number in range(runs):
         await stage.people[0].say(stage.channels[0], "@triage look it up")
-        call = await stage.model.next_call()
-        for _ in range(CALLS_PER_RUN):
-            await asyncio.sleep(0.03)
-            began = time.perf_counter()
-            await call.use(Use(tool, arguments))
-            call = await stage.model.next_call()
-            seconds.append(time.perf_counter() - began)
+        call = await _time_calls(stage.model, Use(tool, arguments), seconds)
         posted = stage.answered(f"end{number}x")
         await call.finish(f"end{number}x")
         await asyncio.wait_for(posted, 60)
     return 1000 * statistics.median(seconds), call.results[-1]
 
 
-async def at_the_server(tool, arguments, calls):
-    """The median in milliseconds of the same call made by a bare MCP client, which is not Beckon's own time."""
-
+async def through_the_libraries(model, tool, arguments, runs):
+    """The median in milliseconds of the same calls by a bare agent loop, none of which is Beckon's own time."""
     seconds = []
-    async with Client(StdioTransport(COMMAND[0], COMMAND[1:], keep_alive=False)) as client:
-        for _ in range(calls):
-            await asyncio.sleep(0.03)
-            began = time.perf_counter()
-            await client.call_tool_mcp(tool, arguments)
-            seconds.append(time.perf_counter() - began)
+    bare = await asyncio.create_subprocess_exec(sys.executable, BARE_LOOP, model.base_url, str(runs), *COMMAND)
+    for _ in range(runs):
+        await (await _time_calls(model, Use(tool, arguments), seconds)).finish("Done.")
+    assert await bare.wait() == 0
     return 1000 * statistics.median(seconds)
+
+
+async def _time_calls(model, use, seconds):
+    """Times one run's calls, and returns the model's request after the last."""
+    call = await model.next_call()
+    for _ in range(CALLS_PER_RUN):
+        await asyncio.sleep(0.03)
+        began = time.perf_counter()
+        await call.use(use)
+        call = await model.next_call()
+        seconds.append(time.perf_counter() - began)
+    return call
