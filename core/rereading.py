@@ -1,7 +1,7 @@
 """After downtime, nothing starts or is posted for a comment until its thread has been read from Slack again.
 
-The comment may have been edited or deleted meanwhile. A start of the bot flags such threads as stale. Runs, deadlines
-and answers wait while the flag is set, and `bot.inbound.lookups` reads the threads, which clears it.
+The comment may have been edited or deleted meanwhile. A start of the bot, or a lost connection, flags such threads as
+stale. Runs, deadlines and answers wait until `bot.inbound.lookups` has read the threads, which clears the flag.
 """
 
 import sqlalchemy as sa

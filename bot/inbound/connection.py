@@ -12,6 +12,7 @@ from slack_bolt.async_app import AsyncApp
 from bot import metrics
 from bot.slack import BAD_TOKEN, Json, RateLimited, Refused, Slack, Unclear, backoff
 from core.domain.errors import SetupError
+from core.store import StoreUnavailable
 
 PING_SECONDS = 5.0  # the SDK calls a socket silent after four pings without an answer
 CONNECT_SECONDS = 15
@@ -25,8 +26,20 @@ class _Handler(AsyncSocketModeHandler):
 
 
 class Connection:
-    def __init__(self, app: AsyncApp, opener: Slack, *, is_alone: bool, on_open: Callable[[], Awaitable[None]]) -> None:
-        """The `opener` holds the app-level token. `is_alone` is false if there may be replicas, each with a socket."""
+    def __init__(
+        self,
+        app: AsyncApp,
+        opener: Slack,
+        *,
+        is_alone: bool,
+        on_open: Callable[[], Awaitable[None]],
+        on_break: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """The `opener` holds the app-level token. `is_alone` is false if there may be replicas, each with a socket.
+
+        `on_break` is called when the connection is found lost, and again when it is back.
+        """
+        self._on_break = on_break
         self._app = app
         self._opener = opener
         self._is_alone = is_alone
@@ -64,11 +77,18 @@ class Connection:
             if failed_checks == 3:
                 log.warning("The connection to Slack is closed or silent; opening a new one")
                 failed_checks = 0
+                await self._report_break()
                 await self.open()
+                await self._report_break()
 
     async def close(self) -> None:
         await self._hang_up()
         await self._opener.close()
+
+    async def _report_break(self) -> None:
+        if self._on_break:
+            with contextlib.suppress(StoreUnavailable):  # nothing starts without the database either
+                await self._on_break()
 
     async def _hang_up(self) -> None:
         handler, self._handler = self._handler, None
