@@ -151,6 +151,9 @@ class Deliverer:
             if not self._is_elected():
                 raise Unclear("this replica may have lost its lease")
             try:
+                if call.method == "chat.update" and call.arguments["channel"] == entry.member_id:
+                    channel = await self._direct_channel(call.arguments["channel"])  # only a post takes a member's id
+                    call = replace(call, arguments=call.arguments | {"channel": channel})
                 response = await self._slack.call(call.method, **call.arguments)
                 # An upload is known by its file's id, and has no ts.
                 return call.receipt, response.get("ts") or (response.get("file") or {}).get("id", "")
