@@ -99,7 +99,8 @@ class Beckon:
         if app_token:
             opener, is_alone = Slack(app_token, settings.api_url), not self.store.is_shared
             catch_up = partial(self.store.announce, Topic.CATCH_UP)
-            self.connection = Connection(self.bolt, opener, is_alone=is_alone, on_open=catch_up)
+            reread = partial(self.store.run, rereading.flag_threads)
+            self.connection = Connection(self.bolt, opener, is_alone=is_alone, on_open=catch_up, on_break=reread)
         self._stack = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
