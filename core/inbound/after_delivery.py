@@ -52,6 +52,9 @@ def _delivered(tx: Tx, entry: OutboxEntry, receipt: Receipt, ts: str) -> None:
             drafts.route_posted(tx, tx.get(Draft, entry.about), ts)
         case OutboxKind.APPROVAL if not entry.member_id:
             tx.change(tx.get(Approval, entry.about), ts=ts)
+        case OutboxKind.APPROVAL if entry.member_id:
+            approval = tx.get(Approval, entry.about)
+            tx.change(approval, direct_ts=approval.direct_ts | {entry.member_id: ts})
         case OutboxKind.STATUS:
             runs.note_line_shown(tx, entry.about, entry.discussion_id, receipt.shows, ts)
         case OutboxKind.PAUSE if receipt.shows == "continue" and entry.discussion_id:
