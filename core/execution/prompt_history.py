@@ -26,6 +26,15 @@ _CHANNEL_SINCE = (
 )
 
 
+def originals(tx: Tx, requests: Iterable[Comment]) -> list[Comment]:
+    """Returns the requests, with those that Run again repeats in the place of the comment that it posted."""
+    found: list[Comment] = []
+    for request in requests:
+        draft = tx.find(Draft, id=request.draft_id) if request.draft_id else None
+        found += tx.all(Comment, id=draft.repeats) if draft and draft.repeats else [request]
+    return found
+
+
 class History:
     def __init__(self, tx: Tx, run: Run, word: Callable[[Comment], Passage]) -> None:
         self._tx = tx
@@ -36,7 +45,8 @@ class History:
     def passages(self, requests: Iterable[Comment], with_files: Iterable[Comment]) -> list[Passage]:
         """Spends the budget on the newest discussion first, and last on the rest of the channel.
 
-        Requests and roots are always shown whole. A comment whose file is given is always shown, if without its text.
+        Requests, those that they repeat, and roots are always shown whole. A comment whose file is given is always
+        shown, if without its text.
         """
         passages: list[Passage] = []
         roots = []
@@ -46,6 +56,7 @@ class History:
                 each.comment_id for each in self._tx.all(Trigger, run_id=self._run.id, discussion_id=discussion_id)
             }
             kept = {each.id: each for each in requests if each.id in asked}
+            kept |= {each.id: each for each in originals(self._tx, kept.values()) if each.is_readable}
             roots += [comment for comment in kept.values() if comment.ts == discussion.ts]
             heading = f"# Discussion {number}" if len(self._run.discussions) > 1 else "# The discussion"
             here = [each for each in with_files if each.discussion_id == discussion_id]

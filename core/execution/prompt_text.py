@@ -12,7 +12,7 @@ from core.domain.mentions import Name
 from core.domain.records import AgentOrTeam, ChannelInstruction, Comment, Issue, Member, Run, Trigger
 from core.domain.states import RunState, Source
 from core.execution import outcomes, prompt_time
-from core.execution.prompt_history import CUT, START_CUT, History
+from core.execution.prompt_history import CUT, START_CUT, History, originals
 from core.queueing import fallbacks
 from core.store import Tx
 
@@ -47,6 +47,7 @@ class PromptBuilder:
         self._agent = agent
         self._triggers = triggers
         self._openings: dict[object, str] = {}
+        self._repeated: set[int] = set()
 
     def issue(self, issue: Issue) -> str:
         assignee = self._tx.roster.get(issue.assignee_id)
@@ -92,6 +93,7 @@ class PromptBuilder:
             yield Passage(f'<instruction from="{author}">\n{text}\n</instruction>', each.comment_id)
 
     def history(self, run: Run, requests: dict[int, Comment], with_files: tuple[Comment, ...] = ()) -> list[Passage]:
+        self._repeated = {each.id for each in originals(self._tx, requests.values())} - requests.keys()
         return History(self._tx, run, self._passage).passages(requests.values(), with_files)
 
     def _passage(self, comment: Comment) -> Passage:
@@ -100,6 +102,8 @@ class PromptBuilder:
         if author not in self._openings:  # in a long thread, a few people write most of it
             self._openings[author] = self._opening(comment, reasons)
         opening = f'{self._openings[author]} at="{prompt_time.moment(comment.position / 10**6)}"'
+        if comment.id in self._repeated:
+            opening += ' note="this is what you are asked to answer again"'
         if comment.uploads:
             names = html.escape(", ".join(each.attachment.name for each in comment.uploads))
             opening += f' id="{comment.id}" files="{names}"'

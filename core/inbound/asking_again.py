@@ -5,6 +5,7 @@ from core.domain.notices import Notice, Refusal
 from core.domain.records import AgentOrTeam, Comment, Draft, OutboxEntry, OutboxKind, Run, Trigger
 from core.domain.states import ACTIVE, TriggerState
 from core.execution import prompt_time
+from core.execution.prompt_history import originals
 from core.inbound import drafts
 from core.store import Tx
 
@@ -14,12 +15,15 @@ def ask(tx: Tx, member_id: str, answer_id: int) -> None:
     answer = tx.locked(Comment, answer_id)
     served = tx.all(Trigger, run_id=answer.run_id, state=TriggerState.RELEASED) if answer.is_readable else []
     served = [each for each in served if each.discussion_id == answer.discussion_id and not each.is_edited_out]
-    requests = [each for each in tx.all(Comment, id=tuple(each.comment_id for each in served)) if each.is_readable]
+    asked = tx.all(Comment, id=tuple(each.comment_id for each in served))
+    requests = [each for each in originals(tx, asked) if each.is_readable]
     if not requests:
         raise Refusal(Notice.GONE)
     named = tx.roster[served[-1].team_id or served[-1].agent_id]
     draft = _draft(member_id, named, requests)
     _, foreseen = drafts.foresee(tx, draft)
+    if not foreseen:
+        raise Refusal(Notice.GONE)
     if cause := next((each.cause for each in foreseen if each.state == TriggerState.BLOCKED), None):
         raise Refusal(Notice.WILL_NOT_START, agent=named.handle, cause=cause)
     if _is_asked(tx, answer):
@@ -39,6 +43,7 @@ def _draft(member_id: str, named: AgentOrTeam, requests: list[Comment]) -> Draft
         markup=text,
         text=text,
         mentions=Mentions(names=(Name("typed", named.folded),)),
+        repeats=tuple(each.id for each in requests),
     )
 
 

@@ -6,9 +6,9 @@ from tests.support.reading import requests
 from tests.support.rows import answered
 
 
-async def choose(company, thread, entry, by=None):
-    """Picks the entry from the menu of the thread's first answer."""
-    answer = next(each for each in thread.seen(by=by) if "username" in each)
+async def choose(company, thread, entry, by=None, newest=False):
+    """Picks the entry from the menu of the thread's first answer, or of its newest."""
+    answer = [each for each in thread.seen(by=by) if "username" in each][-1 if newest else 0]
     [menu] = answer["blocks"][-1]["elements"]
     [value] = [each["value"] for each in menu["options"] if each["text"]["text"] == entry]
     await company.click(answer, "answer_menu", value, by=by)
@@ -68,3 +68,15 @@ async def test_run_again_is_refused_and_posts_nothing_where_it_would_not_start(c
     await choose(company, thread, "Run again", person)
     assert len(thread.private(by=person)) == shown + 1
     assert (company.running(), len(company.stored(Comment))) == ([], before)
+
+
+async def test_run_again_gives_the_agent_what_the_first_run_had_however_often_it_is_chosen(company, channel):
+    await channel.say("We ship on Friday.")
+    thread = await channel.ask("@reviewer when do we ship?")
+    for _ in range(2):
+        await company.answer("reviewer")
+        await company.wait(60)
+        await choose(company, thread, "Run again", newest=True)
+        call = company.call("reviewer")
+        assert "We ship on Friday." in call.prompt and "08:00 UTC again" in requests(call)[0]
+        assert 'asked to answer again">\n@reviewer when do we ship?' in call.prompt
