@@ -5,6 +5,7 @@ from bot.slack import Json
 from bot.views.blocks import View, actions, button, clip, code, context, people, section, title
 from core.domain.records import AgentOrTeam, Approval
 from core.domain.states import ApprovalState
+from core.erasure import ERASED_WORDS
 
 DETAIL_CHARS = 8000
 LINE_CHARS = 120
@@ -14,8 +15,9 @@ VERDICTS = {
     ApprovalState.ALLOWED_FOR_THREAD: ":white_check_mark: Allowed by {name} for this thread, for a day",
     ApprovalState.DENIED: ":x: Denied by {name}",
     ApprovalState.TIMED_OUT: ":x: Denied: nobody answered within 30 minutes",
-    ApprovalState.VOID: "Not used: a deletion withdrew it, or the run ended first",
+    ApprovalState.VOID: "Not used: the run ended first",
 }
+WITHDRAWN = "Not used: it may have quoted a comment that is deleted"
 
 
 def approval(request: Approval, agent: AgentOrTeam, approvers: tuple[str, ...], decider: str | None) -> View:
@@ -39,9 +41,9 @@ def approval_buttons(request: Approval) -> Json:
 
 
 def _decided(request: Approval, agent: AgentOrTeam, decider: str | None) -> View:
-    what = clip(escape(" ".join(request.title.split())), LINE_CHARS) or "a tool"
+    is_erased = request.title in ("", ERASED_WORDS)
+    what = "a tool" if is_erased else clip(escape(" ".join(request.title.split())), LINE_CHARS)
+    verdict = WITHDRAWN if is_erased and request.state == ApprovalState.VOID else VERDICTS[request.state]
     of_server = f" of *{escape(request.server)}*" if request.server else ""
-    text = (
-        f"{title(agent)} · {what} · {VERDICTS[request.state].format(name=escape(decider or ''), of_server=of_server)}"
-    )
+    text = f"{title(agent)} · {what} · {verdict.format(name=escape(decider or ''), of_server=of_server)}"
     return View(text, [context(text)])

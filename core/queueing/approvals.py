@@ -5,6 +5,7 @@ approvers, so an answer about one never covers another.
 """
 
 import hashlib
+from dataclasses import replace
 
 from core import outbox
 from core.domain import access
@@ -40,10 +41,8 @@ def ask(tx: Tx, run: Run, request: ToolRequest) -> Verdict | None:
     )
     if _is_already_allowed(tx, run, approval):
         return Verdict(run.id, request.id, allowed=True)
-    approval = tx.add(approval)
-    _show(tx, run, approval)
-    for member_id in _to_ask_directly(tx, run, approval.server)[:MOST_DIRECT_MESSAGES]:
-        outbox.show(tx, OutboxKind.APPROVAL, member_id, run.issue_id, None, about=approval.id)
+    asked_directly = _to_ask_directly(tx, run, approval.server)[:MOST_DIRECT_MESSAGES]
+    _show(tx, run, tx.add(replace(approval, direct_ts=dict.fromkeys(asked_directly, ""))))
     return None
 
 
@@ -149,4 +148,10 @@ def _close(tx: Tx, run: Run, approval: Approval, state: ApprovalState, member_id
 
 
 def _show(tx: Tx, run: Run, approval: Approval) -> None:
-    outbox.post(tx, OutboxKind.APPROVAL, run.issue_id, thread_requests.newest_discussion(tx, run), about=approval.id)
+    """Posts the request, or brings it up to date, in the thread and in its approvers' direct messages."""
+    discussion_id = thread_requests.newest_discussion(tx, run)
+    outbox.post(tx, OutboxKind.APPROVAL, run.issue_id, discussion_id, about=approval.id)
+    if run.has_line and run.state == RunState.RUNNING:  # the line says whether the agent works or waits
+        outbox.refresh_line(tx, run, discussion_id)
+    for member_id in approval.direct_ts:
+        outbox.show(tx, OutboxKind.APPROVAL, member_id, run.issue_id, None, about=approval.id)

@@ -3,7 +3,7 @@
 import pytest
 
 from core.domain.records import ThreadAllowance
-from tests.support.company import ADMIN, BOB
+from tests.support.company import ADA, ADMIN, BOB
 from tests.support.laptop import Laptop
 from tests.support.screens import buttons
 
@@ -74,3 +74,22 @@ async def test_a_runtimes_auto_does_not_answer_for_a_tool(company, channel, lapt
     assert await laptop.ask(server="web") is None
     await thread.click("tool_allow", by=company.bob)
     assert await laptop.ask(server="web") is True
+
+
+@pytest.mark.parametrize("ending", ["another approver denies", "nobody answers", "its request is deleted"])
+async def test_a_request_in_a_direct_message_shrinks_too_however_it_ends(company, laptop, ending):
+    await company.restart(runtimes={"laptop": {"approvals": [ADA, BOB]}})
+    await laptop.check_in()
+    thread = await company.direct(company.bob).say("@sleepy go", by=company.bob)
+    await laptop.check_in()
+    await laptop.ask()
+    assert "tool_allow" in buttons(company.direct().seen()[-1])
+    await company.restart()
+    if ending == "another approver denies":
+        await thread.click("tool_deny", by=company.bob)
+    elif ending == "nobody answers":
+        await company.wait(30 * 60)
+    else:
+        await thread.delete(thread.root, by=company.bob)
+    [message] = company.direct().seen()
+    assert buttons(message) == {} and "make test" not in repr(message)
