@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from core.domain.states import LIVE, CommentKind, CommentState, RunState, TriggerState
+from core.store.alert_queries import WAITS_FOR_ALERTS
 from core.store.branch_queries import WAITS_FOR_BRANCH
 from core.store.tables import comments, discussions, outbox, prompts, runs, triggers, workers
 
@@ -82,7 +83,7 @@ STARTABLE = (
             _overlap(_ahead.c.scope, runs.c.scope),
         )
     )
-    .where(~WAITS_FOR_BRANCH)
+    .where(~WAITS_FOR_BRANCH, ~WAITS_FOR_ALERTS)
     .where(
         ~sa.exists().where(
             triggers.c.run_id == runs.c.id, triggers.c.discussion_id == discussions.c.id, discussions.c.is_stale
