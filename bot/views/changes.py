@@ -22,13 +22,12 @@ WITH_BUTTONS = ("changed", "failed")
 
 
 def line(change: CodeChange, branch: Branch) -> list[Json]:
-    if not change.file_count:
-        return [context(f"{_name(branch)} · no longer differs from its base")]
-    buttons = [button("View diff", "code_diff", change.id)]
-    if change.setup.can_publish:
+    """A change that was undone has nothing to view, but its pull request may still have to be updated."""
+    buttons = [button("View diff", "code_diff", change.id)] if change.file_count else []
+    if change.setup.can_publish and (change.file_count or branch.address is not None):
         label = "Open pull request" if branch.address is None else "Update pull request"
         buttons.append(button(label, "code_publish", change.id, "primary"))
-    return [context(_size(change, branch)), actions(*buttons)]
+    return [context(_size(change, branch)), *([actions(*buttons)] if buttons else [])]
 
 
 def alone(change: CodeChange, branch: Branch) -> View:
@@ -60,6 +59,8 @@ def _name(branch: Branch) -> str:
 
 
 def _size(change: CodeChange, branch: Branch) -> str:
+    if not change.file_count:
+        return f"{_name(branch)} · no longer differs from its base"
     return f"{_name(branch)} · {count(change.file_count, 'file')} changed, +{change.added:,} −{change.removed:,}"
 
 

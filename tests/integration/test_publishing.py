@@ -109,3 +109,15 @@ async def test_turning_the_sandbox_on_keeps_unsaved_work(company, channel, clone
 
     await ask(thread, "DO shell git status --short")
     assert thread.answers()[1][1] == "?? notes"
+
+
+async def test_a_published_change_that_is_undone_can_still_be_updated(company, channel, clone):
+    await employ(company, clone)
+    thread = await ask(channel, "@coder DO shell echo wrong > cart.py")
+    await publish(thread)
+    await ask(thread, "DO shell rm cart.py")
+    assert thread.answers()[1][1].endswith("no longer differs from its base\nUpdate pull request")
+
+    assert "updated" in await publish(thread)
+    [(branch, files)] = clone.pushed().items()
+    assert files == [] and git(clone.remote, "log", "-1", "--format=%s", branch) == "Undo the change"

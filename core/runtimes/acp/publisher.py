@@ -115,5 +115,7 @@ def _remote_to_push_to(checkout: Checkout) -> str:
 
 def _subject(diff: Diff) -> str:
     """Names the files. What people wrote in Slack stays out of the repository."""
+    if not diff.file_count:
+        return "Undo the change"
     names = ", ".join(line.rpartition("  ")[0] for line in diff.summary.split("\n"))
     return f"Change {names}" if len(names) < SUBJECT_CHARS - len("Change ") else f"Change {diff.file_count:,} files"
