@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from core.runtimes.acp.worktrees import list_worktrees, prune_worktrees
+from core.runtimes.protocol import RunFailure
 from tests.support import coding_agents
 from tests.support.coding_agents import Thread, fake_runtime, git, job, stop
 
@@ -113,3 +114,19 @@ async def test_pruning_keeps_a_worktree_that_is_in_use(repository, environ):
     assert [each.keep for each in list_worktrees(environ) + prune_worktrees(environ)] == ["a run is using it"] * 2
     await stop(run)
     assert prune_worktrees(environ)[0].keep is None
+
+
+@pytest.mark.parametrize("make", ["mkdir", "touch"])
+async def test_what_codex_leaves_above_a_plain_folder_does_not_make_it_a_repository(tmp_path, environ, make):
+    for name in (".git", ".codex", ".agents"):
+        getattr(tmp_path / name, make)()
+    (tmp_path / "notes").mkdir()
+    assert await shell(tmp_path / "notes", environ, "pwd") == str(tmp_path / "notes")
+
+
+async def test_unsaved_work_outlasts_the_loss_and_repair_of_a_worktrees_git_file(repository, environ):
+    await shell(repository, environ, "echo unsaved > README.md; rm .git")
+    with pytest.raises(RunFailure, match="already exists"):
+        await shell(repository, environ, "true")
+    git(repository, "worktree", "repair")
+    assert await shell(repository, environ, "cat README.md") == "unsaved"

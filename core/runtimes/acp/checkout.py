@@ -51,7 +51,7 @@ class Checkout:
     async def prepare(self, step: Callable[[str], None] = lambda title: None) -> None:
         """Makes the branch and its worktree if they are missing. After a failure, it goes on where it stopped."""
         self.state = CheckoutState.read(self.top)
-        if not await to_the_end(lambda: (self.top / ".git").exists()):
+        if not await to_the_end(lambda: any(self.top.glob("*"))):  # files without their .git are still someone's work
             base = self.state.base if await to_the_end(self._tip) else await self._fetch_base()
             self.remember(base=base, copied=None, needs_files=True, needs_setup=True)
         await to_the_end(self._check_out)

@@ -124,8 +124,8 @@ def prune_worktrees(environ: Mapping[str, str], *, idle_days: float = 0, ignored
 
 
 def _is_filled(git_path: Path) -> bool:
-    """An empty folder named .git is no repository. Codex's sandbox leaves one in each folder that it may write."""
-    return git_path.is_file() or any(git_path.glob("*"))
+    """An empty .git is no repository. Codex's sandbox, and Beckon's, leave one in folders that they may write."""
+    return bool(git_path.stat().st_size) if git_path.is_file() else any(git_path.glob("*"))
 
 
 def _paths(environ: Mapping[str, str]) -> list[Path]:
