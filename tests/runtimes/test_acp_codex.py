@@ -9,6 +9,7 @@ from core.domain.jobs import Passage
 from core.runtimes.acp import AcpRuntime
 from core.runtimes.protocol import File
 from tests.support import coding_agents
+from tests.support.code_work import needs_sandbox
 from tests.support.coding_agents import Thread, git, job, processes_in, stop
 
 codex, repository = coding_agents.codex, coding_agents.repository
@@ -98,3 +99,14 @@ async def test_the_probe_finds_a_missing_sign_in(codex, tmp_path):
     own_provider = f'openai_base_url = "{codex.model.url}"'
     settings.write_text(settings.read_text().replace('model_provider = "scripted"', own_provider))
     assert "codex login" in await start(codex).probe()
+
+
+async def test_memory_follows_it_into_the_sandbox_and_no_comment_is_missed_on_the_way_out(codex):
+    needs_sandbox(codex.environ)
+    sandboxed = AcpRuntime("codex", codex.config.model_copy(update={"sandbox": True}), codex.environ)
+    said_inside = Passage("Prices are in euros.", comment_id=1)
+    await start(codex).run(job("TRY `echo outside`"), Thread())
+    assert (await sandboxed.run(job("RECALL", said_inside, run_id=2), Thread())).text == "I ran: echo outside"
+
+    await start(codex).run(job("Hello", said_inside, run_id=3), Thread())
+    assert "euros" in codex.model.prompts[-1]

@@ -135,3 +135,15 @@ async def test_without_a_sandbox_the_runtime_does_not_start(clone, tmp_path, bwr
     assert fix in await runtime.problem()
     with pytest.raises(RunFailure, match=fix):
         await runtime.run(job("Hello"), Thread())
+
+
+@pytest.mark.parametrize(("link", "target"), [(".claude", "shared"), (".claude/settings.json", "../shared/a.json")])
+async def test_an_agent_whose_settings_are_behind_a_symbolic_link_does_not_start(shell, clone, link, target):
+    plant(clone.folder / "shared/a.json", "{}")
+    (clone.folder / link).parent.mkdir(exist_ok=True)
+    (clone.folder / link).symlink_to(target)
+    git(clone.folder, "add", ".")
+    git(clone.folder, "commit", "-m", "Share settings")
+    with pytest.raises(RunFailure, match=f"{link} is a symbolic link"):
+        await shell("echo started", preset="claude")
+    assert await shell("echo started", preset="gemini") == "started"

@@ -17,6 +17,7 @@ class Memory(ReadSoFar):
     session_id: str | None = None
     total_cost: float = 0
     failures: int = 0
+    is_in_sandbox: bool = False  # the agent's newest transcript is in the sandbox's home, and not in the account's
 
     @classmethod
     def read(cls, path: Path) -> "Memory | None":

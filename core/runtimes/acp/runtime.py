@@ -160,6 +160,8 @@ class AcpRuntime:
     def _launch(self, folder: Path, home: Path, checkout: Checkout | None, tools: ToolOffer | None) -> Launch:
         if not self._sandbox:
             return Launch(tools=tools)
+        if self._config.preset:
+            sandbox.check_settings(checkout.top if checkout else folder, folder, f".{self._config.preset}")
         # A .git that the agent made in a plain folder would be taken for the person's own repository.
         mounts = checkout.mounts(folder) if checkout else sandbox.work_mounts(folder, folder, [".git"])
         mounts += sandbox_home.mounts(home, self._agent.preset, self._environ)
@@ -187,7 +189,7 @@ class AcpRuntime:
                 notes.append(toolbox.briefing)
             launch = await asyncio.to_thread(self._launch, folder, home, checkout, tools)
             note, text = "\n\n".join([*notes, files.note()]), None
-            if memory and memory.serves(job, folder):
+            if memory and memory.serves(job, folder) and (self._sandbox or not memory.is_in_sandbox):
                 text = await self._converse(memory, path, job, context, note, launch)
             if text is None:
                 text = await self._converse(Memory(folder=folder, epoch=job.epoch), path, job, context, note, launch)
@@ -209,7 +211,7 @@ class AcpRuntime:
                     await session.resume(memory.session_id)
                 else:
                     return None
-                resuming = False
+                resuming, memory.is_in_sandbox = False, bool(self._sandbox)
                 memory.write(path)
                 try:
                     text = await session.prompt(memory.session_id, f"{memory.news(job)}\n\n{note}")

@@ -36,6 +36,7 @@ MOVED_BY = {
 }
 # An agent reads these from the folder that it works in, and they can tell it not to ask.
 PROJECT_SETTINGS = (".claude", ".codex", ".gemini", ".opencode")
+SETTINGS_SUFFIXES = (".json", ".jsonc", ".toml")
 ISOLATION = ("--unshare-all", "--share-net", "--die-with-parent", "--cap-drop", "ALL")
 PROBE_SECONDS = 10
 
@@ -145,10 +146,22 @@ def check_plain_folder(folder: Path, environ: Mapping[str, str]) -> None:
         raise RunFailure(f"The sandbox must hide {min(held)}, which is in `workdir`. Give the runtime another folder.")
 
 
+def check_settings(top: Path, folder: Path, name: str) -> None:
+    """A symbolic link cannot be made read-only, so an agent could replace settings that it reaches through one."""
+    for settings in (level / name for level in _levels(top, folder)):
+        files = (each for each in settings.glob("*") if each.suffix in SETTINGS_SUFFIXES)
+        linked = (each for each in files if each.is_symlink() and each.resolve().is_relative_to(top))
+        if found := settings if settings.is_symlink() else next(linked, None):
+            raise RunFailure(
+                f"The sandbox cannot keep the agent from changing its settings, since {found} is a symbolic link. "
+                "Put what it leads to in its place, there and in the repository."
+            )
+
+
 def work_mounts(top: Path, folder: Path, read_only: Iterable[str] = ()) -> list[Mount]:
     """Makes `top` writable, except for agents' settings in it and in each folder down to `folder`."""
     mounts = []
-    for level in sorted(each for each in (folder, *folder.parents) if each.is_relative_to(top)):
+    for level in _levels(top, folder):
         if level.resolve() != level or not level.is_dir():
             raise RunFailure(f"{level} is missing, or leads elsewhere through a link.")
         mounts.append(Mount(level, level, is_writable=True))
@@ -158,6 +171,10 @@ def work_mounts(top: Path, folder: Path, read_only: Iterable[str] = ()) -> list[
             if (settings := (level / name).resolve()).is_relative_to(top) and settings.exists():
                 mounts.append(Mount(settings, settings))
     return mounts
+
+
+def _levels(top: Path, folder: Path) -> list[Path]:
+    return sorted(each for each in (folder, *folder.parents) if each.is_relative_to(top))
 
 
 def _installed_with(program: Path) -> list[Path]:
