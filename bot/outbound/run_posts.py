@@ -6,8 +6,8 @@ from bot.slack import Json
 from bot.views import runs as views
 from bot.views.blocks import View
 from bot.views.comments import persona
-from core.domain.records import Discussion, OutboxEntry, Run
-from core.domain.states import RunState
+from core.domain.records import Approval, Discussion, OutboxEntry, Run
+from core.domain.states import ApprovalState, RunState
 from core.queueing import live_lines, pauses, runs, thread_requests, thread_status
 from core.store import Tx
 
@@ -41,6 +41,7 @@ def status_line(tx: Tx, entry: OutboxEntry) -> Change | None:
         is_behind=bool(runs.ahead_of(tx, run)),
         shows_progress=shows_progress,
         words=words,
+        awaits_approval=shows_progress and bool(tx.find(Approval, run_id=run.id, state=ApprovalState.OPEN)),
     )
     return Change(view, request.line_ts, "failure" if has_failed else "words" if words else "status")
 

@@ -41,6 +41,7 @@ def status(
     is_behind: bool = False,
     shows_progress: bool = True,
     words: str = "",
+    awaits_approval: bool = False,
 ) -> View:
     """Draws the status line of one thread's request. An edit would lose a custom name, so the text names the agent."""
     who, more = title(agent), [context(note) for note in left_out(run.skipped)]
@@ -54,7 +55,8 @@ def status(
         case RunState.WAITING:
             text = f"{who} waits for its turn."
         case RunState.RUNNING if shows_progress:
-            text = f"{who} is working · {duration(now - (run.started_at or now))}"
+            doing = "waits for an approval" if awaits_approval else "is working"
+            text = f"{who} {doing} · {duration(now - (run.started_at or now))}"
             more = _progress(run.progress or Progress(), words)
         case RunState.RUNNING:
             text, more = f"{who} is working on this, together with comments in other threads.", []

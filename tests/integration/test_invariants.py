@@ -19,8 +19,19 @@ from core.admin import roster_sync
 from core.config import Config
 from core.domain.copies import Copy
 from core.domain.jobs import Progress
-from core.domain.records import AgentOrTeam, Comment, Discussion, Issue, Member, OutboxKind, Preview, Run, Trigger
-from core.domain.states import ACTIVE, Cause, Merge, RunState, TriggerState
+from core.domain.records import (
+    AgentOrTeam,
+    Approval,
+    Comment,
+    Discussion,
+    Issue,
+    Member,
+    OutboxKind,
+    Preview,
+    Run,
+    Trigger,
+)
+from core.domain.states import ACTIVE, ApprovalState, Cause, Merge, RunState, TriggerState
 from core.execution import answers, claims
 from core.inbound import members
 from core.queueing import gate, leader_reports, pauses, runs, thread_requests
@@ -293,7 +304,9 @@ class Machine(RuleBasedStateMachine):
             return run.agent_id, run.state, (run.ended_at, run.stopped_by) if run.state == RunState.STOPPED else run.id
 
         for line in lines:
-            assert LINE_WORDS[by_id[line.about].state] in line.text, "a line is out of date"
+            is_asking = self.stored(Approval, run_id=line.about, state=ApprovalState.OPEN)
+            says_so = is_asking and "waits for an approval" in line.text
+            assert says_so or LINE_WORDS[by_id[line.about].state] in line.text, "a line is out of date"
         unanswered = [run for _, run in asked if run.state != RunState.COMPLETE]
         due = {state(run) for run in unanswered if run.has_line or run.created_at + 2 <= self.place.now}
         just_started = {

@@ -154,3 +154,12 @@ async def test_a_thread_is_not_shown_the_part_that_is_for_another(company, chann
     assert not company.stored(Run)[0].has_shown_words
     await report(laptop, words="=== discussion 1 ===\nFor Ada.\n=== discussion 2 ===\nFor Bob")
     assert live_text(newer) == "For Bob"
+
+
+async def test_the_line_says_that_the_agent_waits_for_as_long_as_an_approval_is_open(company, channel, laptop):
+    thread = await laptop.take(channel)
+    await company.wait(2)
+    await laptop.ask()
+    assert "waits for an approval" in thread.notices()[0]
+    await thread.click("tool_allow")
+    assert "is working" in thread.notices()[0]
