@@ -1,4 +1,4 @@
-"""Turns a letter of the outbox into a Web API call, from its record as that stands now."""
+"""Turns an entry of the outbox into a Web API call, from its record as that stands now."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -40,7 +40,7 @@ class Call:
 
 
 def compose(tx: Tx, me: Identity, letter: OutboxEntry) -> Call | None:
-    """None if there is no longer anything to say."""
+    """Returns the entry's call, or None if there is no longer anything to say."""
     composer = _Composer(tx, me, letter)
     if composer.issue and composer.issue.is_closed and letter.kind not in _NEVER_DROPPED:
         return None

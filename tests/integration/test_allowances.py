@@ -93,3 +93,4 @@ async def test_a_request_in_a_direct_message_shrinks_too_however_it_ends(company
         await thread.delete(thread.root, by=company.bob)
     [message] = company.direct().seen()
     assert buttons(message) == {} and "make test" not in repr(message)
+    assert ("a comment that is deleted" in message["text"]) == (ending == "its request is deleted")
