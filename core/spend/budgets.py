@@ -83,7 +83,7 @@ def _warn(tx: Tx, budgets: Iterable[Budget]) -> None:
         for member_id in owners.to_tell(tx, owner):
             subject = f"{notice}:{month}:{budget.agent_id or budget.member_id}:{budget.limit}:{member_id}"
             if outbox.take_turn_to_say(tx, math.inf, subject):
-                outbox.to_dm(tx, notice, member_id, run_id=None, **details)
+                outbox.to_dm(tx, notice, member_id, **details)
 
 
 def _describe(tx: Tx, budget: Budget) -> tuple[str | None, dict[str, str]]:
