@@ -136,6 +136,7 @@ def _from_comment(tx: Tx, comment: Comment, author: Member) -> Automation:
         acts_for=(author.id,),
     )
     follow_up = replace(follow_up, targets=rules.routed_in(tx, follow_up, comment.standing))
+    rules.check_handles(tx, follow_up)
     rules.check_startable(tx, follow_up)
     return follow_up
 

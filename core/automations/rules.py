@@ -75,6 +75,15 @@ def check_request(text: str) -> None:
         raise bad_field("request", f"The request is over {limits.AUTOMATION_CHARS:,} characters. Shorten it")
 
 
+def check_handles(tx: Tx, automation: Automation) -> None:
+    """Refuses what looks like a mistyped handle. Its time comes with no preview, in which it could be corrected."""
+    [owner] = tx.members([automation.owner])
+    if meant := next(routing.near_misses(automation.mentions, owner, tx.roster), None):
+        raise bad_field(
+            "request", f"One name looks like a slip for `@{handle_of(tx, meant)}`. Correct it, or drop its @"
+        )
+
+
 def check_room(tx: Tx, automation: Automation) -> None:
     """Refuses one more than a person may have. Those from the file do not count."""
     own = tx.all(Automation, owner=automation.owner, state=LISTED, kind=automation.kind)

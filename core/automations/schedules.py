@@ -39,6 +39,7 @@ def propose(tx: Tx, draft: Draft, times: Timetable) -> Automation:
         zone=times.zone,
     )
     schedule = replace(schedule, targets=rules.routed(tx, schedule))
+    rules.check_handles(tx, schedule)
     rules.check_startable(tx, schedule)
     rules.check_room(tx, schedule)
     return tx.add(schedule)

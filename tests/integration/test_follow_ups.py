@@ -48,6 +48,7 @@ async def test_at_the_top_level_it_runs_in_its_own_thread_and_a_team_keeps_its_l
         ("!later 5 check", "could be a time of day or a length"),
         ("!later 1h", "say what the agent is to do"),
         ("!later 1h @private check", "Access"),
+        ("!later 1h @plannr check", "slip for `@planner`"),
     ],
 )
 async def test_a_follow_up_that_cannot_work_is_refused_with_its_text(company, thread, text, said):

@@ -54,6 +54,7 @@ async def test_cancel_hands_the_text_back(company, channel):
         ("30s @planner sum up", "shortest time is one minute"),
         ("day 9:00", "say what the agent is to do"),
         ("day 9:00 sum up", "would start no agent"),
+        ("day 9:00 @planner @codr sum up", "slip for `@coder`"),
         ("day 9:00 !stop", "cannot be scheduled"),
         ("day 9:00 @private sum up", "Access"),
         ("day 9:00 @planner " + "x" * 3000, "over 3,000 characters"),
