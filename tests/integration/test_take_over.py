@@ -1,5 +1,7 @@
 """What happens to all that a deactivated person owned."""
 
+import pytest
+
 from core.domain.records import AgentOrTeam, Automation
 from tests.support import surfaces
 from tests.support.company import ADA, ADMIN, BOB
@@ -64,3 +66,14 @@ async def test_shared_agents_from_the_file_go_on_unless_they_run_on_the_owners_r
     assert "Coder" in [each.get("username") for each in thread.seen(by=company.bob)]
     await channel.ask("@delivery go", by=company.bob)
     assert company.running() == ["planner"]
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+async def test_admins_are_told_when_a_reload_names_an_owner_who_has_left(company, channel, is_known):
+    if is_known:
+        await channel.say("hello", by=company.bob)
+    await set_deleted(company, BOB)
+    for _ in range(2):
+        await company.reload(agents={"private": {"owner": BOB}})
+    [message] = dms(company.admin)
+    assert "`@private`: stopped" in text_of(message)
