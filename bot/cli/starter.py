@@ -46,7 +46,7 @@ def code_settings(workdir: Path, environ: Mapping[str, str]) -> tuple[dict[str, 
     """Returns the settings for coding agents in that folder, and what the person should know about them."""
     obstacle = sandbox.why_unavailable(environ)
     try:
-        if not (workdir / ".git").exists():
+        if not worktrees.Repository.of(workdir.resolve(), environ):
             sandbox.check_plain_folder(workdir, environ)
     except RunFailure as failure:
         obstacle = obstacle or str(failure)
