@@ -125,7 +125,7 @@ def _in_order(found: list[Gap]) -> list[Gap]:
 
     def urgency(gap: Gap) -> tuple[bool, float, float]:
         is_active = _is_active(gap)
-        unread_for = max(left_behind - gap.read_until, 0) if is_active and gap.read_until else 0
+        unread_for = max(left_behind - gap.read_until, 0) if is_active else 0
         return is_active, unread_for, gap.latest_comment_at
 
     return sorted(found, key=urgency, reverse=True)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from core import issues, rereading, retention, word_index
-from core.domain.records import Comment, Discussion, Issue, Member, position_of
+from core.domain import limits
+from core.domain.records import Comment, Discussion, Issue, Member, Workspace, position_of
 from core.domain.states import CommentState
 from core.inbound import after_delivery, authors, channel_instructions, comments, dispatch
 from core.inbound.after_delivery import Receipt
@@ -14,6 +15,7 @@ from core.inbound.comments import Message
 from core.store import Topic, Tx, database, queries
 
 CHANNELS_AT_ONCE = 3
+PROMPT_SECONDS = 5  # an event that seems older than this is a retry, or our clock is ahead
 log = logging.getLogger(__name__)
 
 
@@ -43,6 +45,8 @@ def take(tx: Tx, batch: Batch, *, live: bool, whole_threads: Iterable[str] = ())
     )
     if issue.is_deleted:  # a late retry must not bring its text back
         return
+    if written and min(written) < tx.now - PROMPT_SECONDS:
+        _correct_first_start(tx, min(written))
     if live and issue.is_closed and written:  # the app hears it, so it is back
         issue = tx.change(issue, is_known=False)
     if not issue.is_known:
@@ -98,6 +102,13 @@ def route_and_list_unknowns(tx: Tx) -> Unknowns:
 
 def unknown_members(tx: Tx, member_ids: Iterable[str], *, refused_too: bool = False) -> set[str]:
     return {id for id in set(member_ids) if not tx.find(Member, id=id) or (refused_too and authors.was_refused(tx, id))}
+
+
+def _correct_first_start(tx: Tx, heard_at: float) -> None:
+    """Beckon's first start was noted by our own clock. By Slack's, it was no later than a message that came live."""
+    workspace = tx.get(Workspace, 1)
+    if not workspace.is_caught_up and 0 < workspace.horizon - heard_at < limits.CLOCK_SKEW_SECONDS:
+        tx.change(workspace, horizon=heard_at)
 
 
 def _written_at(ts: str) -> float:

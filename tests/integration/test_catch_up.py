@@ -281,9 +281,10 @@ async def test_a_clock_ahead_of_slacks_loses_no_mention(database_url, uptime, ha
 
 
 @pytest.mark.parametrize("method", ["users.conversations", "conversations.history"])
-@pytest.mark.parametrize("is_heard_again", [False, True])
-async def test_a_restart_before_the_first_catch_up_loses_no_mention(database_url, method, is_heard_again):
+@pytest.mark.parametrize(("is_heard_again", "ahead"), [(False, 0), (True, 0), (False, 120)])
+async def test_a_restart_before_the_first_catch_up_loses_no_mention(database_url, method, is_heard_again, ahead):
     company = Company(database_url)
+    company.clock = Ahead(company.clock, ahead)
     company.config["workspace"]["preview"] = "off"
     await company.sandbox.__aenter__()
     company.environ |= {"SLACK_API_URL": company.sandbox.api_url, "SLACK_BOT_TOKEN": company.sandbox.bot_token}
@@ -294,6 +295,9 @@ async def test_a_restart_before_the_first_catch_up_loses_no_mention(database_url
         company.sandbox.faults.rate_limit(method, retry_after=3600)
         async with replica(company):
             await company.until(lambda: calls(company, method))
+            if ahead:  # only a live message can show Slack's time by then
+                await company.bob.say(company.channel.id, "hello")
+                await company.until(lambda: company.sandbox.is_settled)
         company.clock.now += 60
         company.sandbox.faults.drop_event()
         await company.channel.say("@reviewer meanwhile")
