@@ -11,7 +11,7 @@ from core.domain.states import Cause, RunState, TriggerState
 from core.execution import branch_start, prompts, worker_facts
 from core.queueing import fallbacks, gate, leader_reports, queue, runs, thread_requests, thread_status, unattended
 from core.spend import ledger
-from core.store import Tx, database
+from core.store import Tx, alert_queries, database
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,8 @@ def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
     run = tx.locked(Run, run_id)
     if run.state != RunState.WAITING or queue.running(tx, run.issue_id, run.agent_id, run.scope):
         return None  # another replica was quicker
+    if tx.column(alert_queries.IF_WAITING_FOR_ALERTS, id=run.id):
+        return None  # others that were offered together with it have taken the places for alerts
     if not branch_start.prepare(tx, run):
         return None
     triggers, requests, later = _admitted(tx, run)
