@@ -145,6 +145,7 @@ async def test_the_agent_gets_only_allowed_and_named_variables(run, environ):
         ("gemini", "mode", "default"),
         ("claude", "mode", "default"),
         ("opencode", "environ", '"ask"'),
+        ("opencode", "mode", "beckon"),
         ("gemini", "arguments", "--approval-mode"),
     ],
 )
@@ -154,7 +155,8 @@ async def test_a_preset_makes_its_own_command_ask_in_every_run(run, preset, fact
 
 
 @pytest.mark.parametrize(
-    ("preset", "quirk"), [("codex", "other-modes"), ("claude", "no-modes"), ("gemini", "no-modes")]
+    ("preset", "quirk"),
+    [("codex", "other-modes"), ("claude", "no-modes"), ("gemini", "no-modes"), ("opencode", "other-modes")],
 )
 async def test_an_agent_that_cannot_be_made_to_ask_gets_no_prompt(repository, environ, tmp_path, preset, quirk):
     runtime = fake_runtime(repository, environ, quirk, preset=preset)

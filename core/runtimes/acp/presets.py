@@ -1,7 +1,10 @@
 """A preset says how a known coding agent is started, and what makes it ask before it uses a tool."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+from core.runtimes.protocol import RunFailure
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,19 @@ class Preset:
     sign_in_files: tuple[str, ...] = ()
     transcripts: str | None = None
     sandbox_variables: Mapping[str, str] = field(default_factory=dict)
+    asking_settings: tuple[str, Mapping[str, object]] | None = None  # a variable of JSON, and agents to add to it
+
+    def asking(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Returns the variables together with those that make the agent ask. Settings in them are kept."""
+        variables = {**variables, **self.asking_variables}
+        if self.asking_settings:
+            name, agents = self.asking_settings
+            try:
+                settings = json.loads(variables.get(name) or "{}")
+                variables[name] = json.dumps({**settings, "agent": {**settings.get("agent", {}), **agents}})
+            except (ValueError, TypeError, AttributeError):
+                raise RunFailure(f"{name} is not a JSON object. Correct it, or move it to a settings file.") from None
+        return variables
 
 
 CUSTOM = Preset()
@@ -56,6 +72,9 @@ PRESETS = {
         sign_in="Run `opencode auth login` on that computer",
         settings=("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"),
         asking_variables={"OPENCODE_PERMISSION": '{"*": "ask"}'},
+        # The rules of one of its agents outrank that variable, so Beckon brings an agent of its own, which is a mode.
+        asking_settings=("OPENCODE_CONFIG_CONTENT", {"beckon": {"mode": "primary", "permission": {"*": "ask"}}}),
+        asking_mode="beckon",
         settings_files=(".config/opencode/", ".opencode/"),
         sign_in_files=(".local/share/opencode/auth.json",),
         sandbox_variables={"OPENCODE_DISABLE_PROJECT_CONFIG": "1"},  # opencode.json is among the files that it writes

@@ -183,7 +183,7 @@ class CodingAgent:
     ) -> AsyncIterator[Session]:
         """Starts the agent. Whatever it does wrong leaves this block as a RunFailure, once its processes have ended."""
         launch = launch or Launch()
-        variables = {**self._environment.variables, **self.preset.asking_variables}
+        variables = self.preset.asking(self._environment.variables)
         variables |= self.preset.sandbox_variables if launch.sandbox else {}
         if launch.tools and self._config.preset == "codex":
             variables["CODEX_CONFIG"] = launch.tools.codex_settings(variables)
