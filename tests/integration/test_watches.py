@@ -155,3 +155,21 @@ async def test_a_hand_off_waits_for_continue_unless_it_stays_in_the_watchs_team(
     await alert(channel)
     await company.answer("planner", "@private fix it")
     assert company.running() == starts
+
+
+async def test_slow_runs_for_many_alerts_leave_room_for_a_mention(company, channel):
+    await company.restart(
+        watches={"alerts": ALERTS},
+        workspace={"preview": "off", "merge": "discussion"},
+        runtimes={"local": {"max_runs": 4}},
+    )
+    for number in range(5):
+        await alert(channel, f"Disk {number} is firing")
+    await company.restart()  # all five wait, and are then offered to the runtime together
+    await company.wait(60)
+    await channel.say("@coder are you there?", by=company.bob)
+    assert company.running() == ["coder", "reviewer", "reviewer", "reviewer"]
+
+    await company.calls("reviewer")[-1].finish("Seen.")
+    await company.settle()
+    assert company.running().count("reviewer") == 3
