@@ -73,7 +73,7 @@ class Beckon:
         clock: Callable[[], float] = time.time,
         runtimes: Mapping[str, Runtime] | None = None,
     ) -> None:
-        """`runtimes` take the place of those of the same name that the configuration describes."""
+        """Makes the parts. `runtimes` take the place of those of the same name that the configuration describes."""
         self.settings = settings
         self.config = config
         self.slack = Slack(settings.bot_token, settings.api_url)

@@ -21,7 +21,7 @@ class _Masking(logging.Formatter):
         return self._secrets.sub("[secret]", super().format(record))
 
     def formatException(self, ei: Any) -> str:
-        """Only the place and the type: an exception's message can quote a comment or a row."""
+        """Shows only the place and the type, since an exception's message can quote a comment or a row."""
         kind, _, trace = ei
         return "".join(
             ["Traceback (most recent call last):\n", *traceback.format_tb(trace), kind.__name__ if kind else ""]

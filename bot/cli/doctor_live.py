@@ -88,7 +88,7 @@ class _Trial:
         return fault("channel", "The app is in no channel of that name or id. Type /invite @Beckon there first")
 
     async def clean_up(self) -> Finding:
-        """Also looks for posts whose response was lost."""
+        """Deletes what the check posted, also posts whose response was lost."""
         with suppress(*FAILURES):
             latest = await self._history() if self.channel else []
             self._posted += [each["ts"] for each in latest if self._is_own(each) and each["ts"] not in self._posted]

@@ -48,7 +48,7 @@ def honour_no_proxy(api_url: str) -> None:
 
 
 def until_stopped(work: Coroutine[Any, Any, None]) -> None:
-    """Ctrl-C and SIGTERM cancel the work. It may tidy up, and a second signal cuts that short."""
+    """Runs the work until Ctrl-C or SIGTERM cancels it. It may tidy up, and a second signal cuts that short."""
 
     async def main() -> None:
         task = asyncio.create_task(work)

@@ -112,7 +112,7 @@ def _text(text: str) -> Piece:
 
 
 def _named(typed: str, at: int, workspace: Workspace, labelled: bool) -> tuple[int, Piece] | None:
-    """The longest known name after the @ or # at `at`, with where it ends."""
+    """Returns the longest known name after the @ or # at `at`, with where it ends."""
     ahead = typed[at + 1 : at + 100].lower()
     found = [
         (at + 1 + len(name), piece)

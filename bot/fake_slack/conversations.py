@@ -35,7 +35,7 @@ class Conversations:
         return {"members": ids, **more}
 
     def history(self, args: Json) -> Json:
-        """Newest first."""
+        """Lists a channel's messages, newest first."""
         channel = joined(self._workspace, args["channel"])
         self._need(channel.kind, "history")
         stamps = channel.timeline
@@ -46,7 +46,7 @@ class Conversations:
         return _messages(channel, reversed(stamps[start:end]), stamps[start - 1] if start > first else "", args)
 
     def replies(self, args: Json) -> Json:
-        """Oldest first. The root leads every page, whatever the window."""
+        """Lists a thread's messages, oldest first. The root leads every page, whatever the window."""
         channel = joined(self._workspace, args["channel"])
         self._need(channel.kind, "history")
         if args["ts"] not in channel.messages:
@@ -112,7 +112,7 @@ class Conversations:
 
 
 def _window(stamps: list[str], args: Json) -> tuple[int, int]:
-    """The slice of `stamps` between `oldest` and `latest`."""
+    """Returns the slice of `stamps` between `oldest` and `latest`."""
     oldest, latest = (_bound(args, name) for name in ("oldest", "latest"))
     lower, upper = (bisect_left, bisect_right) if args.get("inclusive") else (bisect_right, bisect_left)
     return lower(stamps, oldest, key=micros), upper(stamps, latest, key=micros) if latest else len(stamps)

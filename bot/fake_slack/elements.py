@@ -59,7 +59,7 @@ def find(surface: Json, action_id: str, value: Any, block_id: str | None) -> tup
 
 
 def enter(element: Json, value: Any, offered: dict[str, Json], workspace: Workspace) -> Json:
-    """The element's part of an action, and of the state. `offered` has the options of external selects, by value."""
+    """Returns the element's part of an action and of the state. `offered` has external selects' options, by value."""
     kind = element["type"]
     if kind == "button":
         return {name: element[name] for name in ("type", "text", "value", "style", "url") if name in element}
@@ -116,7 +116,7 @@ def dispatches(block: Json, element: Json) -> bool:
 
 
 def objections(view: Json) -> dict[str, str]:
-    """What Slack itself finds wrong with a form, by block id, before the app hears of it."""
+    """Returns what Slack itself finds wrong with a form, by block id, before the app hears of it."""
     found = {}
     for block, element in interactive(view["blocks"]):
         if block["type"] == "input":

@@ -70,7 +70,7 @@ class Faults:
         self._scripts[method] += [Fault(after, error=error)] * times
 
     def delay(self, method: str, seconds: float = 3600, *, after: bool = False, times: int = 1) -> None:
-        """By default a hang. With `after`, the echo of a post arrives before the response."""
+        """Delays a call, by default for ever. With `after`, the echo of a post arrives before the response."""
         self._scripts[method] += [Fault(after, delay=seconds)] * times
 
     def drop_connection(self, method: str, *, after: bool = False, times: int = 1) -> None:
@@ -120,7 +120,7 @@ class Faults:
         return Fault(after=True, delay=0.05 if self._happens(self.chances.echo_first) else 0)
 
     def for_event(self, *, echo: bool) -> str | None:
-        """Repeat, reorder, drop, or None for no fault."""
+        """Returns what happens to the next event: repeat, reorder, drop, or None for no fault."""
         if self._event_script:
             return self._event_script.popleft()
         if self._happens(self.chances.drop_event) or (echo and self._happens(self.chances.drop_echo)):

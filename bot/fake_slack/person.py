@@ -33,7 +33,7 @@ class Person:
 
     @property
     def dm(self) -> str:
-        """The id of their direct messages with the app."""
+        """Returns the id of their direct messages with the app."""
         return self._workspace.dm(self.id).id
 
     def sees(self, channel: str, thread_ts: str | None = None) -> list[Json]:

@@ -57,7 +57,7 @@ class FakeSlack:
 
     @property
     def url(self) -> str:
-        """No trailing slash. Known once started."""
+        """Returns its address, with no trailing slash, once it has started."""
         return self.workspace.url
 
     @property

@@ -46,7 +46,7 @@ def items(rule: Rule, most: int, least: int = 1) -> Rule:
 
 
 def fields(required: Mapping[str, Rule], **optional: Rule) -> Rule:
-    """An object with these fields, its `type`, and no others."""
+    """Describes an object with these fields, its `type`, and no others."""
     rules = {"type": of_type(str), **required, **optional}
 
     def check(value: Any, path: str) -> None:

@@ -78,7 +78,7 @@ class Sockets:
         return ticket
 
     async def send(self, envelope: Json) -> Json | None:
-        """To any one socket. Returns the ack's payload, or None if no socket is open or this one closes first."""
+        """Sends to any one socket. Returns the ack's payload, or None if none is open or this one closes first."""
         if not self._links:
             return None
         link, id = self._chance.choice(self._links), str(uuid.uuid4())

@@ -1,1 +1,1 @@
-"""Pure functions from records to Block Kit. All of Beckon's wording in Slack lives here."""
+"""These pure functions turn records into Block Kit. A refused field's reason, and a failure's, are worded at their source."""

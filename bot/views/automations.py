@@ -157,7 +157,7 @@ def schedule_form(issue_id: int, zone: str) -> Json:
 
 
 def watch_form(issue_id: int, apps: dict[str, str]) -> Json:
-    """`apps` holds each one's name by its id."""
+    """Builds the form for a watch. `apps` holds each one's name by its id."""
     options = [forms.option(id, f"{name[:50]} ({id})") for id, name in apps.items()][: forms.OPTIONS]
     hint = "With commas between them. A message must hold one, in any case. Leave it empty for every message."
     return forms.modal(

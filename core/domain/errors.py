@@ -2,4 +2,4 @@
 
 
 class SetupError(Exception):
-    """Something that whoever runs Beckon must mend. The message says what, and how."""
+    """Something that whoever runs Beckon must fix. The message says what, and how."""

@@ -1,1 +1,1 @@
-"""What executes runs. A worker takes jobs from a desk and gives each to a runtime."""
+"""Runtimes execute runs. A worker takes jobs from a job source and gives each to a runtime."""

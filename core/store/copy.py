@@ -12,7 +12,7 @@ ROWS_AT_ONCE = 2000
 
 
 def copy_all(source: sa.Engine, target: sa.Engine) -> int:
-    """All or nothing. The source is left as it is. Returns the number of rows."""
+    """Copies every table, all or nothing, and returns the number of rows. The source is left as it is."""
     if source.dialect.name != "sqlite" or target.dialect.name != "postgresql":
         raise SetupError("This copies from SQLite, named by BECKON_DATABASE_URL, to a postgresql:// URL")
     try:

@@ -53,7 +53,7 @@ class Commands:
         return ["git", *self.git_options, *arguments]
 
     def ask_git(self, *arguments: str) -> str | None:
-        """Is like `git`, but returns None if git says no."""
+        """Runs git, and returns None if git says no."""
         try:
             return self.git(*arguments)
         except CommandFailed:

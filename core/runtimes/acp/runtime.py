@@ -63,7 +63,7 @@ class AcpRuntime:
         return self._not_ready
 
     async def probe(self) -> str | None:
-        """Is like `problem`, but starts the agent and opens a conversation. It sends no prompt."""
+        """Starts the agent and opens a conversation, and returns what went wrong. It sends no prompt."""
         try:
             await asyncio.to_thread(self._look)
             with tempfile.TemporaryDirectory(prefix="beckon-") as scratch:
