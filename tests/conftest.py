@@ -10,7 +10,7 @@ from tests.support import postgres as server
 from tests.support.company import Company
 
 SLOW_FOLDERS = ("e2e", "faults")
-SLOW_FIXTURES = {"postgres", "browser"}
+SLOW_FIXTURES = {"postgres", "browser", "computer"}
 
 
 def pytest_collection_modifyitems(items):

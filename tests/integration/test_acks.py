@@ -61,6 +61,7 @@ async def test_an_answer_that_meets_a_full_disk_is_posted_once_there_is_room(on_
 
 
 @pytest.mark.skipif(not server.programs(), reason="PostgreSQL is not installed")
+@pytest.mark.slow
 async def test_a_stopped_postgresql_withholds_the_ack_and_the_bot_recovers():
     with server.Postgres() as postgres:
         company = Company(postgres.new_database())

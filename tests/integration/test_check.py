@@ -121,6 +121,7 @@ async def test_an_unknown_subcommand_is_named_with_the_nearest(computer):
     assert all(words in finished.err for words in ("'docter'", "'doctor'", "beckon --help"))
 
 
+@pytest.mark.slow
 async def test_help_loads_none_of_the_slow_libraries(tmp_path):
     program = (sys.executable, "-X", "importtime", "-c", "from bot.cli import main; main()")
     async with Computer(tmp_path / "here", program=program) as computer:

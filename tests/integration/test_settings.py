@@ -86,6 +86,7 @@ def test_a_bad_setting_is_named_with_its_mend(environ, setting, said):
         (dict(zip(TOKENS, reversed(TOKENS.values()), strict=True)), "are the two swapped? It must start with xoxb-"),
     ],
 )
+@pytest.mark.slow
 async def test_the_bot_does_not_start_with_a_missing_or_swapped_token(tmp_path, variables, said):
     async with Computer(tmp_path / "here") as computer:
         computer.write("", **variables)

@@ -12,6 +12,8 @@ from core.runtimes.toolbox import ToolSpec
 from tests.support import coding_agents
 from tests.support.coding_agents import Thread, fake_runtime, job
 
+pytestmark = pytest.mark.slow
+
 environ, repository = coding_agents.environ, coding_agents.repository
 FIRST, SECOND = Passage("Prices are in euros.", comment_id=1), Passage("Ship on Monday.", comment_id=2)
 

@@ -96,6 +96,8 @@ async def test_no_process_outlives_a_killed_beckon(repository, environ, tmp_path
     script = f"""
 import asyncio
 from tests.support.coding_agents import Thread, fake_runtime, job
+
+pytestmark = pytest.mark.slow
 thread = Thread()
 thread.progress = lambda progress: print(progress.words, flush=True)
 asyncio.run(fake_runtime({str(repository)!r}, {environ!r}).run(job("DO hang"), thread))

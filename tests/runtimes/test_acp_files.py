@@ -11,6 +11,8 @@ from core.runtimes.protocol import File, RunFailure
 from tests.support import coding_agents
 from tests.support.coding_agents import Thread, fake_runtime, git, job
 
+pytestmark = pytest.mark.slow
+
 environ, repository = coding_agents.environ, coding_agents.repository
 
 

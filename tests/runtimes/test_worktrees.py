@@ -9,6 +9,8 @@ from core.runtimes.protocol import RunFailure
 from tests.support import coding_agents
 from tests.support.coding_agents import Thread, fake_runtime, git, job, stop
 
+pytestmark = pytest.mark.slow
+
 environ, repository = coding_agents.environ, coding_agents.repository
 COMMIT = "git add -A; git -c user.name=Test -c user.email=test@example.com commit -qm Work"
 

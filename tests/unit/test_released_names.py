@@ -55,6 +55,7 @@ def test_every_command_and_flag_is_still_there(line):
     assert not [name for name, param in present.items() if param.required and name not in options.split()]
 
 
+@pytest.mark.slow
 def test_an_old_path_gives_the_same_object_even_as_a_programs_first_import():
     program = """
 import bot.sandbox.records
