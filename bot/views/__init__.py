@@ -1,1 +1,4 @@
-"""These pure functions turn records into Block Kit. A refused field's reason, and a failure's, are worded at their source."""
+"""These pure functions turn records into Block Kit.
+
+Most of Beckon's wording in Slack is here. The reasons for a refused field or a failed run are worded where they arise.
+"""
