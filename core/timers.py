@@ -30,7 +30,7 @@ from core.domain.records import (
 from core.execution import claims, publishing
 from core.queueing import approvals, fallbacks, previews, runs
 from core.spend import budgets
-from core.store import Store, StoreUnavailable, Tx
+from core.store import Store, StoreUnavailable, Tx, prepared
 from core.store.tables import TABLES
 
 SWEEP_SECONDS = 2
@@ -131,7 +131,7 @@ class Timers:
 
 
 def _deadlines(tx: Tx) -> list[tuple[float, int, int]]:
-    return sorted((due_at, kind, id) for due_at, kind, id in tx.connection.execute(_EARLIEST).all())
+    return sorted((due_at, kind, id) for due_at, kind, id in prepared.rows(tx.connection, _EARLIEST, {}))
 
 
 def fire_if_due(tx: Tx, kind: type[Any], id: int) -> None:

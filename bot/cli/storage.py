@@ -7,15 +7,13 @@ from enum import Enum, auto
 from pathlib import Path
 
 import sqlalchemy as sa
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from bot.settings import Settings
 from core.admin import roster_sync
 from core.config import WorkspaceConfig, config_file
 from core.domain.errors import SetupError
 from core.execution import job_source
-from core.store import Store, StoreUnavailable, database, migrations
+from core.store import Store, StoreUnavailable, database
 from core.store.copy import copy_all
 
 
@@ -27,17 +25,17 @@ class Schema(Enum):
 
 def schema_of(engine: sa.Engine) -> Schema:
     """Compares the database's schema with this release's. One from a newer release is refused."""
-    name, scripts = database.describe(engine), ScriptDirectory(next(iter(migrations.__path__)))
+    name = database.describe(engine)
     try:
         with engine.connect() as connection:
-            revision = MigrationContext.configure(connection).get_current_revision()
+            revision = database.revision(connection)
     except sa.exc.DBAPIError as error:
         raise SetupError(f"The database {name} cannot be opened: {database.cause(error).rstrip('.')}") from None
     if not revision:
         return Schema.NONE
-    if revision not in {script.revision for script in scripts.walk_revisions()}:
+    if revision not in database.REVISIONS:
         raise SetupError(f"The database {name} was made by a newer Beckon. Upgrade, or restore a backup")
-    return Schema.CURRENT if revision == scripts.get_current_head() else Schema.OLDER
+    return Schema.CURRENT if revision == database.REVISIONS[-1] else Schema.OLDER
 
 
 @contextlib.contextmanager

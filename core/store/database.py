@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from core.domain.errors import SetupError
 
+REVISIONS = sorted(path.name[:4] for path in Path(__file__).parent.glob("migrations/versions/[0-9]*.py"))
 POOL_SIZE = 8
 BUSY_MILLISECONDS = 5000  # the driver's default
 MIGRATION_LOCK = 0xBEC0
@@ -115,22 +116,34 @@ def claim(engine: sa.Engine) -> IO[str] | None:
 
 def migrate(engine: sa.Engine) -> None:
     """Brings the schema up to date, in one transaction and under a lock, so that replicas migrate only once."""
-    from alembic import command, config, util
-
-    settings = config.Config()
-    settings.set_main_option("script_location", "core.store:migrations")
-    settings.set_main_option("path_separator", "os")
     try:
         with engine.begin() as connection:
             begin(connection)
             if engine.dialect.name == "postgresql":
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
-            settings.attributes["connection"] = connection
-            command.upgrade(settings, "head")
-    except util.CommandError:
-        raise SetupError("This database was made by a newer Beckon. Upgrade, or restore a backup") from None
+            if revision(connection) != REVISIONS[-1]:
+                _upgrade(connection)
     except sa.exc.DBAPIError as error:
         raise SetupError(f"The database {describe(engine)} cannot be opened: {cause(error)}") from None
+
+
+def revision(connection: sa.Connection) -> str | None:
+    """Returns the last migration that the database has had, if any."""
+    has_any = sa.inspect(connection).has_table("alembic_version")
+    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() if has_any else None
+
+
+def _upgrade(connection: sa.Connection) -> None:
+    from alembic import command, config, util  # it is slow to import, and most starts have nothing to migrate
+
+    settings = config.Config()
+    settings.set_main_option("script_location", "core.store:migrations")
+    settings.set_main_option("path_separator", "os")
+    settings.attributes["connection"] = connection
+    try:
+        command.upgrade(settings, "head")
+    except util.CommandError:
+        raise SetupError("This database was made by a newer Beckon. Upgrade, or restore a backup") from None
 
 
 def may_pass(error: Exception) -> bool:
