@@ -1,6 +1,5 @@
 import gc
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -41,26 +40,35 @@ def postgres():
 
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def database_url(request, tmp_path):
-    """The address of an empty database."""
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/beckon.db"
-    return request.getfixturevalue("postgres").new_database()
+    """The address of a database with no rows. For a `company` it is a copy of a migrated one, which is much quicker."""
+    is_migrated = any(name.endswith("company") for name in request.fixturenames)
+    if request.param == "postgresql":
+        template = request.getfixturevalue("postgres_template") if is_migrated else "template1"
+        return request.getfixturevalue("postgres").new_database(template)
+    if is_migrated:
+        shutil.copy(request.getfixturevalue("sqlite_template"), tmp_path / "beckon.db")
+    return f"sqlite:///{tmp_path}/beckon.db"
 
 
 @pytest.fixture(scope="session")
-def template(tmp_path_factory):
-    """A SQLite file that is migrated already. Copying it is much quicker than migrating."""
-    path = tmp_path_factory.mktemp("template") / "beckon.db"
-    engine = database.connect(f"sqlite:///{path}")
+def sqlite_template(tmp_path_factory):
+    return migrated(f"sqlite:///{tmp_path_factory.mktemp('template')}/beckon.db")
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres):
+    return migrated(postgres.new_database())
+
+
+def migrated(url):
+    engine = database.connect(url)
     database.migrate(engine)
     engine.dispose()
-    return path
+    return engine.url.database
 
 
 @pytest.fixture
-async def company(database_url, template):
-    if database_url.startswith("sqlite"):
-        shutil.copy(template, Path(database_url.removeprefix("sqlite:///")))
+async def company(database_url):
     async with Company(database_url) as company:
         yield company
 

@@ -50,10 +50,10 @@ class Postgres:
     def stop(self, mode="immediate"):
         self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         name = f"beckon_{next(self._names)}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self._url(name)
 
     def _url(self, name):
