@@ -31,7 +31,7 @@ async def test_a_colleague_replies_with_preview_to_a_shared_agent_unticks_one_an
     await chat.go("Home")
     await press(chat.home, "New agent")
     await modal.get_by_role("textbox", name="Handle").fill("two words")
-    await modal.get_by_role("textbox", name="Instructions").fill("Write in verse.")
+    await modal.get_by_role("textbox", name="Instructions", exact=True).fill("Write in verse.")
     await press(modal, "Create")
     await expect(modal).to_contain_text("is not a handle")
     await modal.get_by_role("textbox", name="Handle").fill("scribe")

@@ -61,7 +61,7 @@ async def test_a_fix_is_reviewed_seen_and_published(chat):
 async def test_an_alert_is_answered_and_a_schedule_runs(chat):
     group = await unfold(chat, "Automations")
     await group.get_by_role("button", name="Fire an alert").click()
-    await chat.open_thread("FIRING")
+    await chat.open_thread("FIRING: the payment")
     await expect(chat.message("payment was declined", chat.thread)).to_contain_text("a watch that Ada set")
 
     await chat.step("Set a schedule").get_by_role("button", name="Try it").click()
