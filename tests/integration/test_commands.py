@@ -13,13 +13,13 @@ MISUSES = {
     "status " + "x" * 41: "1 to 40 characters",
     "set": "/beckon set preview",
     "set colour blue": "/beckon set preview",
-    "set preview": "countdown|confirm|off",
+    "set preview": "countdown|auto|confirm|off",
     "set merge all": "issue|discussion",
     "set fallback -1": "0 to 86400",
     "set fallback 86401": "0 to 86400",
     "set fallback nan": "0 to 86400",
-    "preview": "countdown|confirm|off",
-    "preview never": "countdown|confirm|off",
+    "preview": "countdown|auto|confirm|off",
+    "preview never": "countdown|auto|confirm|off",
     "agents zebra": "no such agent",
 }
 

@@ -15,6 +15,7 @@ from tests.support.screens import buttons, text_of
 from tests.support.tool_server import over_http
 from tests.support.tool_use import results, script, until_it_rests
 
+pytestmark = pytest.mark.slow  # each test starts a tool server
 TOKEN = "shop-0123456789"
 LOOK_UP, REFUND = ("look_up", {"order": "7"}), ("refund", {"order": "7"})
 
