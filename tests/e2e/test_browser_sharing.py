@@ -37,7 +37,7 @@ async def test_a_colleague_replies_with_preview_to_a_shared_agent_unticks_one_an
     await modal.get_by_role("textbox", name="Handle").fill("scribe")
     await press(modal, "Create")
     await press(modal, "Share")
-    await modal.get_by_role("radio", name="Me and the people below").check()
+    await modal.get_by_role("radio", name="Me and those listed below").check()
     await chat.choose("People", "Bob")
     await press(modal, "Save")
     await expect(modal).to_contain_text("Who may run it: its owner and @Bob")

@@ -11,6 +11,8 @@ from core.runtimes.protocol import RunFailure
 from tests.support import coding_agents
 from tests.support.coding_agents import Thread, fake_runtime, job, processes_in, stop
 
+pytestmark = pytest.mark.slow
+
 environ, repository = coding_agents.environ, coding_agents.repository
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only on Linux are other process groups ended too")
 
@@ -96,8 +98,6 @@ async def test_no_process_outlives_a_killed_beckon(repository, environ, tmp_path
     script = f"""
 import asyncio
 from tests.support.coding_agents import Thread, fake_runtime, job
-
-pytestmark = pytest.mark.slow
 thread = Thread()
 thread.progress = lambda progress: print(progress.words, flush=True)
 asyncio.run(fake_runtime({str(repository)!r}, {environ!r}).run(job("DO hang"), thread))
