@@ -1,8 +1,9 @@
 import json
 
+import httpx2
 import pytest
 
-from core.runtimes.model.catching_up import merged
+from core.runtimes.model.catching_up import merged, wrap
 
 
 def chat(text, key="content", **more):
@@ -46,3 +47,20 @@ def test_fields_that_vary_do_not_keep_events_apart():
 )
 def test_all_else_is_left_as_it_is(received):
     assert merged(received) == received
+
+
+async def test_a_body_is_read_once_however_often_the_client_iterates_over_it():
+    """A second reader of the connection would wait for nothing, or spin for ever once the server had closed it."""
+
+    class Body(httpx2.AsyncByteStream):
+        readers = 0
+
+        async def __aiter__(self):
+            self.readers += 1
+            yield b"data: [DONE]\n\n"
+
+    response = httpx2.Response(200, headers={"Content-Type": "text/event-stream"}, stream=(body := Body()))
+    await wrap(response)
+    assert await anext(aiter(response.stream)) == b"data: [DONE]\n\n"
+    assert [chunk async for chunk in response.stream] == []
+    assert body.readers == 1

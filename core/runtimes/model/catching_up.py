@@ -30,7 +30,8 @@ class _ReadAhead(httpx2.AsyncByteStream):
         self._reading: asyncio.Task[None] | None = None
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        self._reading = reading = asyncio.create_task(self._read())
+        """OpenAI's client iterates again after the last event, to free the connection. That goes on where it was."""
+        self._reading = reading = self._reading or asyncio.create_task(self._read())
         reading.add_done_callback(lambda _: self._has_more.set())
         while self._buffer or not reading.done():
             if not self._buffer:
