@@ -11,10 +11,11 @@ from core.runtimes.protocol import RunFailure
 from tests.support import coding_agents
 from tests.support.coding_agents import Thread, fake_runtime, job, processes_in, stop
 
-pytestmark = pytest.mark.slow
-
 environ, repository = coding_agents.environ, coding_agents.repository
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only on Linux are other process groups ended too")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="only on Linux are other process groups ended too"),
+]
 
 
 @pytest.mark.parametrize(
