@@ -1,4 +1,4 @@
-"""A Python function as an agent. Start it with `python function_agent.py PORT`; docs/own-agents.md has the rest."""
+"""A Python function as an agent. Start it with `python function_agent.py PORT`; docs/runtimes.md has the rest."""
 
 import sys
 

@@ -5,10 +5,11 @@ import sys
 
 import pytest
 
-from core.domain.records import Approval
+from core.domain.records import Approval, RuntimeRecord
 from tests.support import code_work, coding_agents
 from tests.support.code_work import ADDRESS, ask, employ, needs_sandbox, publish
 from tests.support.coding_agents import git
+from tests.support.manual import follow
 from tests.support.office import Office
 from tests.support.screens import text_of
 from tests.support.tool_server import over_http
@@ -49,6 +50,29 @@ async def test_one_agent_fixes_another_reviews_and_a_person_publishes_in_the_san
     )
     assert clone.published.read_text() == f"{branch}\n"
     assert git(others_worktree, "status", "--porcelain") == "?? other.txt" and len(other.answers()) == 1
+
+
+async def test_the_file_of_the_manual_takes_a_fix_to_a_pull_request(company, channel, clone, codex, tmp_path):
+    company.environ |= codex.environ
+    needs_sandbox(codex.environ)
+    gh = tmp_path / "bin/gh"
+    gh.write_text(f'#!/bin/sh\n[ "$*" = "pr create --fill" ] && echo {ADDRESS}\n')
+    gh.chmod(0o755)
+    signed_in = 'preset = "codex"\nenv = ["DUMMY_KEY"]'
+    await follow(company, "code.md", tmp_path, {"~/src/shop": clone.folder, 'preset = "codex"': signed_in})
+    await company.until(lambda: company.stored(RuntimeRecord, id="codex")[0].code)
+
+    thread = await channel.ask("@coder PATCH fix.txt", by=company.bob)
+    await until_it_rests(company)
+    await thread.click("tool_allow")
+    await until_it_rests(company)
+    await ask(thread, "@reviewer TRY `cat fix.txt`", by=company.bob)
+    assert thread.answers()[1] == ("Reviewer", "Ran it: patched")
+
+    await thread.click("code_diff")
+    assert "+++ b/fix.txt" in text_of(company.ada.modal)
+    assert ADDRESS in await publish(thread)
+    assert list(clone.pushed().values()) == [["fix.txt"]]
 
 
 async def test_a_remote_computer_publishes_from_its_own_worktree(clone, codex, tmp_path):
