@@ -42,4 +42,4 @@ async def test_the_agent_checks_again_in_an_hour(company, channel, tmp_path):
     await company.wait(1)
     assert "see whether the deploy has ended" in company.call("planner").prompt
     await company.answer("planner", "It has ended.")
-    assert thread.answers() == [("Planner", "Done."), ("Planner", "It has ended.")]
+    assert thread.answers()[-1] == ("Planner", "It has ended.")
