@@ -17,7 +17,8 @@ from typing import Any
 
 ENCRYPTED = "it is protected by a password"
 IMAGE_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
-LOOK_LIKE_ASCII = ("hz", "utf-7")  # nobody saves these, and source code can be mistaken for them
+LOOK_LIKE_ASCII = ("hz-gb-2312", "utf-7")  # nobody saves these, and source code can be mistaken for them
+TELLING_CHARS = 8000  # as for git, a file with a NUL this near its start is not text
 MODELS_FORMATS = ("PNG", "JPEG", "WEBP")
 # Office wraps an encrypted document in a file of its older format, as a stream of this name.
 _OLD_OFFICE, _ENCRYPTED_STREAM = b"\xd0\xcf\x11\xe0", "EncryptedPackage".encode("utf-16-le")
@@ -28,14 +29,12 @@ class Unreadable(Exception):
 
 
 def text(content: bytes, notes: list[str]) -> Iterator[str]:
-    import chardet
+    from bs4 import UnicodeDammit
 
-    guess = chardet.detect(content, max_bytes=len(content), prefer_superset=True, exclude_encodings=LOOK_LIKE_ASCII)
-    encoding = guess["encoding"]  # a log full of colour codes is given none
-    decoded = io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8", errors="replace").read()
-    if not encoding and ("\0" in decoded or "\ufffd" in decoded):
+    decoded = UnicodeDammit(content, exclude_encodings=LOOK_LIKE_ASCII).unicode_markup or ""
+    if "\0" in decoded[:TELLING_CHARS]:
         raise Unreadable("it is neither text nor a kind of document that a model can read")
-    yield decoded
+    yield decoded.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def pdf(content: bytes, notes: list[str]) -> Iterator[str]:

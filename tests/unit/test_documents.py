@@ -36,6 +36,8 @@ async def read(content, kind):
         ("İsim,şehir\nAyşe Yılmaz,İstanbul\nÇağrı,Muğla\n", "cp1254"),
         ("名前,都市\n山田太郎,東京\n", "shift_jis"),
         ("x ~{abcd~} y", "ascii"),
+        ("name,city\r\nAda,London\r\n", "utf-16-le"),
+        ("Price: 5 €, “fixed”, for the café in Zürich\n", "cp1252"),
         ("Имя,город\nИван,Москва\n", "cp1251"),
         ("\x1b[31mfailed\x1b[0m ✗", "utf-8"),
     ],
