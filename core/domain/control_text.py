@@ -11,8 +11,17 @@ from core.domain import markdown
 NO_REPLY = "NO_REPLY"
 DIVIDER = "=== discussion N ==="  # starts the answer to one of several discussions
 
-_TAGS = r"(?:think(?:ing)?|thoughts?|reasoning|scratchpad)"
-_OPENING, _CLOSING = rf"<{_TAGS}(?:\s[^<>]{{0,200}})?>", rf"</{_TAGS}\s{{0,9}}>"
+_TAGS = r"(?:(?:seed:)?think(?:ing)?|thoughts?|reasoning|scratchpad)"
+# Some models mark their reasoning in other ways. Case counts in these, because "[Think]" can be a heading or a link.
+MARKERS = {
+    "[THINK]": "[/THINK]",
+    "[THINKING]": "[/THINKING]",
+    "◁think▷": "◁/think▷",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+}
+_OPENING = rf"(?:<{_TAGS}(?:\s[^<>]{{0,200}})?>|(?-i:{'|'.join(map(re.escape, MARKERS))})(?!\(\w+:))"
+_CLOSING = rf"(?:</{_TAGS}\s{{0,9}}>|(?-i:{'|'.join(map(re.escape, MARKERS.values()))}))"
 _CODE_OR_REASONING = re.compile(
     rf"""
     (?P<code>
@@ -21,7 +30,7 @@ _CODE_OR_REASONING = re.compile(
       | (?P<ticks>`{{1,2}}+)[^`\n]++(?P=ticks)
     )
     | ^[ \t*_]*+{_OPENING}(?s:.*?)(?:{_CLOSING}[*_]*+[ \t]*+|\Z)  # at the start of a line, it need not be closed
-    | {_OPENING}(?:[^<]++|(?!</?{_TAGS}\b)<)*+{_CLOSING}
+    | {_OPENING}(?:[^<\[◁]++|(?!</?{_TAGS}\b|{_OPENING}|{_CLOSING}).)*+{_CLOSING}
     | (?P<unopened>^[ \t]*+{_CLOSING}|{_CLOSING}(?=[ \t\r]*+$))  # some models' opening tag is part of their prompt
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,

@@ -6,10 +6,11 @@ from core.domain import control_text, markdown
 
 KEPT_CHARS = 3000
 CUT = "…\n\n"
-_TAG_CHARS = 30
+_TAG_CHARS = 30  # more than a closing tag has
 # The end of the text may be the start of control text. It is held back until the next characters tell.
 _UNDECIDED = re.compile(
-    r"(?:^[^\w\n]{0,20}+(?:n(?:o(?:\\?_[reply]{0,4})?)?|(?:d[iscuon]{0,9}[ #]{0,2})?)|</?[a-z]{0,10}"
+    r"(?:^[^\w\n]{0,20}+(?:n(?:o(?:\\?_[reply]{0,4})?)?|(?:d[iscuon]{0,9}[ #]{0,2})?)"
+    r"|</?(?:seed:)?[a-z]{0,10}|<\|\w{0,16}\|?|◁/?[a-z]{0,5}|(?-i:\[/?[THINKG]{0,8})"
     r"|^[ \t#*_`]*+==[^\w\n]*+discussion[^=\n]*+=?)\Z",
     re.IGNORECASE | re.MULTILINE,
 )

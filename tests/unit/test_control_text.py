@@ -53,6 +53,9 @@ def test_no_reply_on_a_line_of_its_own_is_dropped(word):
         "```xml\n<thinking>\n@coder\n</thinking>\n```",
         "- ~~~\n  <think>\n  ~~~\n\nAfter.",
         "<thinker>Rodin</thinker>",
+        "[Think] first, then write.",
+        "[THINK](https://example.com/think) is the report.",
+        "Mistral writes `[THINK]` and `[/THINK]`.",
         "```\n=== discussion 1 ===\n```",
         "As in discussion 1, no.",
         "> === discussion 1 ===",
@@ -76,6 +79,11 @@ def test_what_only_looks_like_control_text_is_left_alone(answer):
         "Fine. <thinking>or is a < b?</thinking>",
         "Fine.\n<thinking>cut off by the token limit",
         "The template opened this, @coder.\n</think>\nFine.",
+        "<seed:think>ask @coder?</seed:think>Fine.",
+        *(f"{opening}ask @coder [1]?{closing}Fine." for opening, closing in control_text.MARKERS.items()),
+        "Fine. [THINK]or is a[0] < b?[/THINK]",
+        "Fine.\n[THINK]cut off by the token limit",
+        "The template opened this, @coder.\n[/THINK]\nFine.",
     ],
 )
 def test_reasoning_is_left_out(answer):

@@ -1,6 +1,6 @@
 import pytest
 
-from core.domain import live_text
+from core.domain import control_text, live_text
 
 
 def stream(answer, size=7):
@@ -16,6 +16,8 @@ def stream(answer, size=7):
         "NO_REPLY",
         "**no_reply**",
         "<thinking>hm</thinking>\nNO_REPLY",
+        "<seed:think>hm</seed:think>\nNO_REPLY",
+        *(f"{opening}hm{closing}\nNO_REPLY" for opening, closing in control_text.MARKERS.items()),
         "**=== discussion 1 ===**\n`NO_REPLY`",
         "=== discussion 1 (Bob) ===\nNO_REPLY",
     ],
