@@ -43,6 +43,7 @@ def test_names_may_be_in_any_case_and_a_remote_tool_needs_no_command(read):
         ('[tools.web]\nurl = "http://b"', "built in"),
         ('[tools.web]\nhosts = ["https://docs.example.com/"]', "this is not a host"),
         ("[tools.web]\napprovals = []", "must list ids"),
+        ('[tools.web]\napprovals = ["support"]', "must list ids"),
         ('[tools."my git"]\ncommand = ["a"]', "a tool's name"),
         ('[runtimes.x]\nkind = "model"\nmodel = "m"\nprovider = "azure"', "Add base_url"),
         (
