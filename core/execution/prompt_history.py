@@ -8,9 +8,10 @@ import sqlalchemy as sa
 
 from core.domain import limits
 from core.domain.jobs import Passage
-from core.domain.records import Comment, Discussion, Draft, Run, Trigger
+from core.domain.records import Comment, Discussion, Draft, Run
 from core.domain.states import CommentKind, CommentState
 from core.execution import prompt_time
+from core.queueing import queue, thread_requests
 from core.store import Tx, queries
 from core.store.tables import comments
 
@@ -50,12 +51,12 @@ class History:
         """
         passages: list[Passage] = []
         roots = []
+        by_id = {each.id: each for each in requests}
+        asked = thread_requests.by_discussion(queue.triggers_of(self._tx, self._run))
         for number, discussion_id in reversed(list(enumerate(self._run.discussions, 1))):
             discussion = self._tx.get(Discussion, discussion_id)
-            asked = {
-                each.comment_id for each in self._tx.all(Trigger, run_id=self._run.id, discussion_id=discussion_id)
-            }
-            kept = {each.id: each for each in requests if each.id in asked}
+            ids = (each.comment_id for each in asked.get(discussion_id, ()))
+            kept = {id: by_id[id] for id in ids if id in by_id}
             kept |= {each.id: each for each in originals(self._tx, kept.values()) if each.is_readable}
             roots += [comment for comment in kept.values() if comment.ts == discussion.ts]
             heading = f"# Discussion {number}" if len(self._run.discussions) > 1 else "# The discussion"

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from weakref import WeakKeyDictionary
 
 from core import outbox, owners
 from core.domain.notices import Notice
@@ -14,6 +15,7 @@ from core.spend.totals import By, dollars
 from core.store import Tx
 
 WARN_AT = 0.8
+_sums: WeakKeyDictionary[Tx, dict["Budget", float]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,16 @@ def covering(tx: Tx, member_ids: Iterable[str], *agent_ids: int) -> list[Budget]
 
 
 def spent(tx: Tx, budget: Budget) -> float:
-    return totals.known_cost(tx, totals.month_start(tx.now), member_id=budget.member_id, agent_id=budget.agent_id)
+    """Returns this month's spend. A transaction adds it up once, since it may ask for thousands of triggers."""
+    sums, since = _sums.setdefault(tx, {}), totals.month_start(tx.now)
+    if budget not in sums:
+        sums[budget] = totals.known_cost(tx, since, member_id=budget.member_id, agent_id=budget.agent_id)
+    return sums[budget]
+
+
+def note_spending(tx: Tx) -> None:
+    """Makes `spent` add up the ledger again, because this transaction has changed it."""
+    _sums.pop(tx, None)
 
 
 def obstacle(tx: Tx, members: Iterable[Member], agent_id: int) -> Cause | None:

@@ -37,6 +37,7 @@ def record(tx: Tx, run: Run, usage: Usage) -> Run:
         }
         if not share.items() <= vars(entry).items():
             tx.change(entry, **share, due_at=tx.now if is_budgeted else None)
+            budgets.note_spending(tx)
     return run if used == run.usage else tx.change(run, usage=used)
 
 
