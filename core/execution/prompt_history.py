@@ -55,8 +55,8 @@ class History:
         asked = thread_requests.by_discussion(queue.triggers_of(self._tx, self._run))
         for number, discussion_id in reversed(list(enumerate(self._run.discussions, 1))):
             discussion = self._tx.get(Discussion, discussion_id)
-            ids = (each.comment_id for each in asked.get(discussion_id, ()))
-            kept = {id: by_id[id] for id in ids if id in by_id}
+            asked_here = (each.comment_id for each in asked.get(discussion_id, ()))
+            kept = {id: by_id[id] for id in asked_here if id in by_id}
             kept |= {each.id: each for each in originals(self._tx, kept.values()) if each.is_readable}
             roots += [comment for comment in kept.values() if comment.ts == discussion.ts]
             heading = f"# Discussion {number}" if len(self._run.discussions) > 1 else "# The discussion"
