@@ -8,8 +8,8 @@ from core.store import Tx, queries
 
 def of_channel(tx: Tx, channel: str, since: float | None = None) -> Issue:
     """Returns the channel's issue, locked. A channel that is seen for the first time gets one."""
-    issue = tx.find(Issue, channel=channel) or tx.add(Issue(channel=channel, since=since or tx.now))
-    return tx.get(Issue, issue.id) if tx.lock(issue.id) else issue
+    issue = tx.lock_found(queries.ISSUE_OF_CHANNEL, channel=channel)
+    return issue or tx.add(Issue(channel=channel, since=since or tx.now))
 
 
 def open_in(tx: Tx, channel: str) -> Issue:

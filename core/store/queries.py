@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from core.domain.states import LIVE, CommentKind, CommentState, RunState, TriggerState
 from core.store.alert_queries import WAITS_FOR_ALERTS
 from core.store.branch_queries import WAITS_FOR_BRANCH
-from core.store.tables import comments, discussions, outbox, prompts, runs, triggers, workers
+from core.store.tables import comments, discussions, issues, outbox, prompts, runs, triggers, workers
 
 
 def _is(column: sa.ColumnElement[Any], *states: str) -> sa.ColumnElement[bool]:
@@ -106,3 +106,12 @@ PROMPTS_THAT_HOLD = sa.select(prompts).where(
 
 LANES = sa.select(outbox.c.lane).group_by(outbox.c.lane).order_by(sa.func.min(outbox.c.id))
 FIRST_IN_LANE = sa.select(outbox).where(_given(outbox.c.lane)).order_by(outbox.c.id).limit(1)
+
+# These are for `Tx.lock_found`.
+_issues = sa.select(issues).with_for_update()
+ISSUE = _issues.where(_given(issues.c.id))
+ISSUE_OF_CHANNEL = _issues.where(_given(issues.c.channel))
+ISSUE_OF_LANE = _issues.where(issues.c.id == FIRST_IN_LANE.with_only_columns(outbox.c.issue_id).scalar_subquery())
+ISSUE_OF_ENTRY = _issues.where(
+    issues.c.id == sa.select(outbox.c.issue_id).where(_given(outbox.c.key)).scalar_subquery()
+)

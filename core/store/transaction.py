@@ -12,7 +12,7 @@ from core.config import WorkspaceConfig
 from core.domain.notices import Notice, Refusal
 from core.domain.records import AgentOrTeam, Issue, ListedGroup, Member, RuntimeRecord, ToolRecord, Workspace
 from core.domain.roster import Roster
-from core.store import prepared
+from core.store import prepared, queries
 from core.store.prepared import Statement
 from core.store.signals import Topic
 from core.store.tables import TABLES, workspace
@@ -25,6 +25,7 @@ class Record(Protocol):
 
 R = TypeVar("R", bound=Record)
 _ROSTER_VERSION = sa.select(workspace.c.roster_version)
+_WORKSPACE = sa.select(workspace).with_for_update()
 
 
 class Tx:
@@ -37,6 +38,7 @@ class Tx:
         self.deadline: float | None = None  # the earliest that it set
         self._rosters = rosters
         self._roster: Roster | None = None
+        self._needs_locks = connection.dialect.name != "sqlite"  # SQLite has one writer at a time
         self._locked: set[int] = set()
         self._records: dict[tuple[type, object], Any] = {}  # as this transaction last read or wrote them
 
@@ -88,12 +90,19 @@ class Tx:
 
     def lock(self, issue_id: int) -> bool:
         """Takes the lock under which all in an issue changes. Returns whether earlier reads may be out of date."""
-        if self.connection.dialect.name == "sqlite" or issue_id in self._locked:  # SQLite has one writer at a time
+        if issue_id in self._locked or not self._needs_locks:
             return False
-        prepared.rows(self.connection, _lock(Issue), {"the_id": issue_id})
-        self._locked.add(issue_id)
-        self._records.clear()
+        if not self.lock_found(queries.ISSUE, id=issue_id):
+            self._locked.add(issue_id)
         return True
+
+    def lock_found(self, statement: Statement, /, **values: Any) -> Issue | None:
+        """Locks the issue that the statement finds. That saves reading before the lock, and again after it."""
+        issue = next(iter(self.select(Issue, statement, **values)), None)
+        if issue and issue.id not in self._locked and self._needs_locks:
+            self._locked.add(issue.id)
+            self._records = {(Issue, issue.id): issue}
+        return issue
 
     def locked(self, kind: type[R], id: int) -> R:
         """Reads a record under the lock of its issue."""
@@ -103,9 +112,8 @@ class Tx:
 
     def lock_workspace(self) -> Workspace:
         """Takes the lock under which the roster changes and elections are held."""
-        prepared.rows(self.connection, _lock(Workspace), {"the_id": 1})
         self._records.clear()
-        return self.get(Workspace, 1)
+        return self.select(Workspace, _WORKSPACE)[0]
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -187,8 +195,3 @@ def _update(kind: type) -> Statement:
 @cache
 def _delete(kind: type) -> Statement:
     return sa.delete(TABLES[kind]).where(TABLES[kind].c.id == sa.bindparam("the_id"))
-
-
-@cache
-def _lock(kind: type) -> Statement:
-    return sa.select(TABLES[kind].c.id).where(TABLES[kind].c.id == sa.bindparam("the_id")).with_for_update()
