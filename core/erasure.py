@@ -60,11 +60,16 @@ def erase_comments(tx: Tx, comment_ids: Ids) -> list[Run]:
     return runs
 
 
-def expire_comments(tx: Tx, comment_ids: Ids) -> None:
-    """Erases for retention. Nothing in them is a mistake to take back, so a run under way is left to finish."""
-    for run in _erase_from_prompts(tx, comment_ids).values():
+def expire_comments(tx: Tx, comment_ids: Ids, most_runs: int) -> bool:
+    """Erases for retention, from some of the runs that have read the comments. Returns whether those were the last.
+
+    Nothing in them is a mistake to take back, so a run under way is left to finish.
+    """
+    readers = tx.column(sa.select(_readings.run_id).where(_readings.comment_id.in_(comment_ids)).distinct())
+    for run in _erase_from_prompts(tx, comment_ids, _readings.run_id.in_(readers[:most_runs])).values():
         if run.state not in ACTIVE:
             erase_words(tx, run)
+    return len(readers) <= most_runs
 
 
 def erase_words(tx: Tx, run: Run) -> None:
@@ -98,9 +103,9 @@ def forget(tx: Tx, prompt: Prompt) -> None:
         tx.change(conversation, epoch=conversation.epoch + 1)
 
 
-def _erase_from_prompts(tx: Tx, comment_ids: Ids) -> dict[int, Run]:
+def _erase_from_prompts(tx: Tx, comment_ids: Ids, *only: sa.ColumnElement[bool]) -> dict[int, Run]:
     """Returns the runs that had read the comments, by id, with their issues locked."""
-    of_comments = _readings.comment_id.in_(comment_ids)
+    of_comments = sa.and_(_readings.comment_id.in_(comment_ids), *only)
     read: dict[int, set[int]] = {}
     for run_id, comment_id in tx.connection.execute(sa.select(tables.readings).where(of_comments)).all():
         read.setdefault(run_id, set()).add(comment_id)

@@ -1,6 +1,7 @@
 """Retention erases discussions that have been quiet for longer than `retention_days`, and those of deleted channels.
 
-A discussion goes whole, with its triggers and previews, and a run goes once no discussion is left that it served.
+A discussion goes whole, with its triggers and previews, and a run goes once no discussion is left that it served. The
+work comes in portions, because an ack may wait for the transaction that is under way.
 """
 
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ from core.domain.states import AutomationState, CommentState, TriggerState
 from core.store import Topic, Tx, tables
 
 AT_ONCE = 100  # discussions, and runs, in one transaction
+COMMENTS_AT_ONCE = 500
 SENT_MODAL = "modal:"  # starts the id of the row which says that a modal was sent
 _discussions, _comments, _triggers = tables.discussions.c, tables.comments.c, tables.triggers.c
 _runs, _entries, _drafts, _prompts = tables.runs.c, tables.outbox.c, tables.drafts.c, tables.prompts.c
@@ -22,12 +24,11 @@ _OF_ISSUE = (
     tables.approvals,
     tables.effects,
     tables.drafts,
-    tables.automations,
-    tables.channel_instructions,
     tables.branches,
     tables.code_changes,
     tables.publications,
 )
+_SETTINGS_OF_ISSUE = (tables.automations, tables.channel_instructions)
 _OF_DISCUSSION = (
     tables.triggers,
     tables.previews,
@@ -53,18 +54,21 @@ def purge(tx: Tx) -> bool:
     quiet = _quiet_discussions(before)
     found = tx.connection.execute(quiet.order_by(_discussions.issue_id).limit(AT_ONCE)).all()
     for issue_id in sorted({issue_id for _, issue_id in found}):
-        tx.lock(issue_id)  # a reply may have come meanwhile, so they are picked again
-        ids = [id for id, its_issue in found if its_issue == issue_id]
-        _erase_discussions(tx, tx.column(quiet.where(_discussions.id.in_(ids))))
+        tx.lock(issue_id)
+    if found:  # a reply may have come before the lock, so they are picked again
+        _erase_some(tx, tx.column(quiet.where(_discussions.id.in_([id for id, _ in found]))))
     spent = tx.column(_spent_runs(before).limit(AT_ONCE))
     _erase_runs(tx, spent)
     workspace = tx.lock_workspace()
     tx.change(workspace, horizon=max(workspace.horizon, before))  # what is erased must not look new when read again
-    return AT_ONCE in (len(found), len(spent)) or word_index.rewrite_some(tx)
+    return bool(found) or len(spent) == AT_ONCE or word_index.rewrite_some(tx)
 
 
-def erase_issue(tx: Tx, issue: Issue) -> None:
-    """Erases a deleted channel. Its runs stay in the run log, without a word of what they were about."""
+def erase_issue(tx: Tx, issue: Issue, *, keeps_settings: bool = False) -> None:
+    """Erases a deleted channel. Its runs stay in the run log, without a word of what they were about.
+
+    With `keeps_settings`, its schedules, watches and standing instructions stay.
+    """
     own_runs = sa.select(_runs.id).where(_runs.issue_id == issue.id)
     _delete(tx, tables.readings.c.run_id, own_runs)
     erasure.erase_comments(tx, sa.select(_comments.id).where(_comments.issue_id == issue.id))  # read from elsewhere
@@ -75,7 +79,7 @@ def erase_issue(tx: Tx, issue: Issue) -> None:
             outbox.discard(tx, entry)
     files = sa.select(_entries.about).where(_entries.issue_id == issue.id, _entries.kind == OutboxKind.FILE)
     _delete(tx, tables.handed_files.c.id, files)
-    for table in _OF_ISSUE:
+    for table in _OF_ISSUE if keeps_settings else _OF_ISSUE + _SETTINGS_OF_ISSUE:
         _delete(tx, table.c.issue_id, [issue.id])
     _delete_discussions(tx, sa.select(_discussions.id).where(_discussions.issue_id == issue.id))
     for conversation in tx.all(Conversation, issue_id=issue.id):
@@ -120,11 +124,17 @@ def _not_among(value: sa.Column[int], column: sa.Column[int], *where: sa.ColumnE
     return value.not_in(sa.select(column).where(column.is_not(None), *where))
 
 
-def _erase_discussions(tx: Tx, ids: list[int]) -> None:
-    comments = sa.select(_comments.id).where(_comments.discussion_id.in_(ids))
-    erasure.expire_comments(tx, comments)
-    _delete(tx, _drafts.comment_id, comments)
-    _delete_discussions(tx, ids)
+def _erase_some(tx: Tx, discussion_ids: list[int]) -> None:
+    """Erases a portion of the discussions. One that is left half erased is read from Slack again if someone replies."""
+    remaining = sa.select(_comments.id).where(_comments.discussion_id.in_(discussion_ids))
+    comments = tx.column(remaining.order_by(_comments.discussion_id, _comments.position).limit(COMMENTS_AT_ONCE))
+    if erasure.expire_comments(tx, comments, most_runs=AT_ONCE):
+        for column in (_drafts.comment_id, _triggers.comment_id, _comments.id):
+            _delete(tx, column, comments)
+    has_comments = sa.exists().where(_comments.discussion_id == _discussions.id)
+    picked = _discussions.id.in_(discussion_ids)
+    tx.connection.execute(sa.update(tables.discussions).where(picked, has_comments).values(is_known=False))
+    _delete_discussions(tx, tx.column(sa.select(_discussions.id).where(picked, ~has_comments)))
 
 
 def _delete_discussions(tx: Tx, ids: list[int] | sa.Select[int]) -> None:

@@ -82,6 +82,9 @@ class CatchUp:
             await self._store.run(gaps.note_all_read)
         if (after_a_break or quiet_too) and new < MANY_NEW_CHANNELS:
             await _went_well("Reading the list of people", self._lookups.list_people(RANK, only_known=True))
+        for issue in await self._store.run(channels.closed_in_public) if quiet_too else ():
+            if breaks == self._store.signals.counts[Topic.CATCH_UP]:
+                await _went_well(f"Looking for {issue.channel}", self._lookups.erase_if_missing(issue, RANK))
         return failed
 
     def _calls(self) -> int:
@@ -106,6 +109,7 @@ class CatchUp:
         are_open = {channel.id: channel for channel in listed if channel.is_open}
         for issue in were_open:
             if issue.channel not in are_open:
+                await _went_well(f"Looking for {issue.channel}", self._lookups.erase_if_missing(issue, RANK))
                 await self._store.run(channels.look_again, issue.channel)
         return list(are_open.values())
 

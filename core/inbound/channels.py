@@ -3,15 +3,28 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import sqlalchemy as sa
+
 from core import issues, outbox, retention
 from core.domain.notices import Notice
 from core.domain.records import Comment, Discussion, Issue, Preview, Run, ThreadRequest, Trigger, Workspace
 from core.domain.states import UNRELEASED, Cause, CommentState, PreviewState, TriggerState
 from core.queueing import queue, runs
-from core.store import Topic, Tx
+from core.store import Topic, Tx, tables
 
 SAME_JOINING_SECONDS = 30
 FACTS = ("name", "topic", "purpose", "is_private", "dm_with")
+
+_issues, _comments = tables.issues.c, tables.comments.c
+_CLOSED_IN_PUBLIC = sa.select(tables.issues).where(
+    _issues.is_closed, ~_issues.is_private, (_issues.name != "") | sa.exists().where(_comments.issue_id == _issues.id)
+)
+_LAST_SPEAKER = (
+    sa.select(_comments.member_id)
+    .where(_comments.issue_id == sa.bindparam("issue_id"), _comments.member_id.is_not(None))
+    .order_by(_comments.ts.desc())
+    .limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -98,6 +111,28 @@ def erase(tx: Tx, channel: str) -> None:
     close(tx, channel)
     if issue := tx.find(Issue, channel=channel):
         retention.erase_issue(tx, tx.change(issue, name="", topic="", purpose="", status="", is_deleted=True))
+
+
+def erase_missing(tx: Tx, channel: str) -> None:
+    """Erases a channel that Slack no longer finds, and whose deletion no event has reported.
+
+    Slack says the same of a private channel that the app was removed from. So that one loses only the copy of its
+    messages, and keeps what people have set up there.
+    """
+    close(tx, channel)
+    if issue := tx.find(Issue, channel=channel):
+        status = issue.status if issue.is_private else ""
+        issue = tx.change(issue, name="", topic="", purpose="", status=status, since=tx.now)
+        retention.erase_issue(tx, issue, keeps_settings=issue.is_private)
+
+
+def closed_in_public(tx: Tx) -> list[Issue]:
+    """Returns the public channels that are archived or left, and of which something is still stored."""
+    return tx.select(Issue, _CLOSED_IN_PUBLIC)
+
+
+def last_speaker(tx: Tx, issue_id: int) -> str | None:
+    return next(iter(tx.column(_LAST_SPEAKER, issue_id=issue_id)), None)
 
 
 def renumber(tx: Tx, old: str, new: str) -> None:
