@@ -77,7 +77,7 @@ def consider(tx: Tx, issue: Issue, message: Comment, old_text: str | None = None
         return
     written_at = max(message.position, 0 if old_text is None else message.version) / 10**6
     for watch in tx.all(Automation, issue_id=issue.id, kind=AutomationKind.WATCH, state=AutomationState.ACTIVE):
-        is_history = not live and written_at < max(watch.created_at, issue.since)
+        is_history = not live and _is_older(issue, watch, written_at)
         fitted_before = old_text is not None and _fits(watch, replace(message, text=old_text))
         if is_history or fitted_before or not _fits(watch, message):
             continue
@@ -115,6 +115,16 @@ def _latest_messages(tx: Tx, issue_id: int) -> list[Comment]:
     """Returns the newest messages of other apps in the channel, newest first."""
     found = tx.select(Comment, _LATEST_OF_APPS, issue_id=issue_id, count=MESSAGES_SEARCHED)
     return [each for each in found if each.app_ids and each.is_readable]
+
+
+def _is_older(issue: Issue, watch: Automation, written_at: float) -> bool:
+    """Whether a message from history is older than the watch.
+
+    The watch's age is by our own clock, which may be ahead of Slack's. So a message that seems a little older is new
+    all the same, if an earlier reading of the channel did not find it.
+    """
+    is_new = 0 < issue.read_until < written_at
+    return written_at < max(watch.created_at, issue.since) - (limits.CLOCK_SKEW_SECONDS if is_new else 0)
 
 
 def _fits(watch: Automation, message: Comment) -> bool:

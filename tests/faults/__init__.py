@@ -1,4 +1,9 @@
-"""The fault test: real `beckon run` processes are killed under traffic, and nothing may be lost or happen twice.
+"""The fault test: `beckon run` processes are killed under traffic, and nothing may be lost or happen twice.
 
-`trial` stages it, with `people`, `agents` and `replicas`. `checker` judges the `history` that Slack and the model saw.
+`trial` stages a `plan`, and `storm` brings the faults. There are two kinds of traffic, each with its model and checker:
+
+- `people` write at random, `agents` answer, and `checker` judges the `history` by the rules of routing;
+- `stories` use one feature each, `story_agents` answer, and `story_checker` judges what came of them.
+
+`breaks` damages the bot on purpose, to show that the checks can fail.
 """

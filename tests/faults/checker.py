@@ -29,6 +29,7 @@ class Request:
     acts_for: set[str]
     owed: list[set[str]] = field(default_factory=list)  # from each set, one agent must serve it
     possible: set[str] = field(default_factory=set)
+    edited_out: set[str] = field(default_factory=set)  # if such an agent's run is cut off, it is not tried again
     goes_to_one: bool = False
 
 
@@ -43,6 +44,7 @@ class _Checker:
         self.findings = {kind: [] for kind in KINDS}
         self.answers = _grouped((post.marker, post) for post in history.posts if post.agent)
         self.threads = _grouped(((post.channel, post.thread), post) for post in history.posts)
+        self.retries = _grouped(((each.channel, each.agent), float(each.ts)) for each in history.retries)
         self.requests = {}
         self._route_comments()
         self._route_answers()
@@ -59,6 +61,7 @@ class _Checker:
             for names in comment.wordings:  # the last wording is owed, and an earlier one may have run before the edit
                 request.owed, possible = self._route(comment, names, present)
                 request.possible |= possible
+                request.edited_out = request.possible - possible
             request.goes_to_one = not any(comment.wordings)
             present |= request.possible
             if comment.author in self.history.never_start:
@@ -113,13 +116,12 @@ class _Checker:
         if agent not in request.possible:
             return UNASKED
         *earlier, last = calls
-        retries = sum(
-            (each.channel, each.agent) == (request.channel, agent) and float(each.ts) > calls[0].at
-            for each in self.history.retries
-        )
+        retries = sum(at > calls[0].at for at in self.retries[request.channel, agent])
         # A run that is cut off is tried again by itself once, and so is each run that Retry starts.
         if any(self.answers[call.marker] for call in earlier) or len(calls) > 2 * (1 + retries):
             return SERVED_TWICE
+        if agent in request.edited_out:
+            return None
         # A visible failure would have been retried, so the only end that is left is an answer.
         return None if any(self._reaches(answer, request, agent) for answer in self.answers[last.marker]) else VANISHED
 

@@ -1,10 +1,19 @@
-"""The two databases, each with its way of being away for a while."""
+"""The two databases, each with its way of being away for a while, and what the checks read from them."""
 
 import asyncio
 import sqlite3
 from contextlib import asynccontextmanager, closing, contextmanager
 
+import sqlalchemy as sa
+
 from tests.support.postgres import Postgres
+
+_TOKENS = "SELECT handle, sum(input_tokens) FROM ledger JOIN colleagues ON colleagues.id = agent_id GROUP BY handle"
+_CUT_OFF = """
+    SELECT handle, count(*) FROM runs JOIN colleagues ON colleagues.id = agent_id
+    WHERE runs.state IN ('running', 'stopped', 'cancelled') AND started_at IS NOT NULL OR cause = 'cut_off'
+    GROUP BY handle
+"""
 
 
 class Sqlite:
@@ -35,6 +44,17 @@ class Postgresql:
         await asyncio.to_thread(self._server.stop, "immediate")
         yield
         await asyncio.to_thread(self._server.start)
+
+
+def read(url):
+    """Returns all rows as one text, and by agent the ledger's input tokens and the runs that did not come to an end."""
+    engine = sa.create_engine(url.replace("postgresql://", "postgresql+psycopg://"))
+    with engine.connect() as connection:
+        tables = sa.inspect(connection).get_table_names()
+        rows = [tuple(row) for name in tables for row in connection.exec_driver_sql(f'SELECT * FROM "{name}"')]
+        tokens, cut_off = (dict(connection.exec_driver_sql(query).all()) for query in (_TOKENS, _CUT_OFF))
+    engine.dispose()
+    return str(rows), tokens, cut_off
 
 
 @contextmanager

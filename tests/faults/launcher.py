@@ -1,42 +1,34 @@
-"""`beckon run` without catch-up and, with --ack-first, with events acked before they are stored.
+"""Runs `beckon run` in a forked process. Importing takes seconds, so the process that forks has done it already."""
 
-Catch-up reads from history what an early ack has lost, so the two orders can be told apart only without it.
-"""
-
-import asyncio
+import importlib
+import os
 import sys
-from unittest.mock import patch
 
-from slack_bolt import BoltResponse
+from bot import cli
+from tests.faults.breaks import BREAKS
 
-from bot.cli import serve
-from bot.inbound.catch_up import CatchUp
-from bot.listeners import events
-
-
-async def never(_):
-    await asyncio.Future()
-
-
-def acking_first(services, middleware=events.middleware):
-    store_then_ack, storing = middleware(services), set()
-
-    async def store(body):
-        while (await store_then_ack(body, never)).status != 200:  # noqa: ASYNC110 (only a crash is to lose it)
-            await asyncio.sleep(0.5)
-
-    async def ack_then_store(body, next):
-        if body.get("type") != "event_callback":
-            return await store_then_ack(body, next)
-        storing.add(task := asyncio.create_task(store(body)))
-        task.add_done_callback(storing.remove)
-        return BoltResponse(status=200)
-
-    return ack_then_store
+SLOW_IMPORTS = (
+    "bot.app",
+    "core.runtimes.model.answering",
+    "core.tools.connection",
+    "genai_prices.data",
+    "openai.resources.chat",
+    "psycopg",
+    "pydantic_ai.models.openai",
+    "sqlalchemy.dialects.postgresql.psycopg",
+)
+for _module in SLOW_IMPORTS:
+    importlib.import_module(_module)
 
 
-if __name__ == "__main__":
-    patch.object(CatchUp, "serve", never).start()
-    if "--ack-first" in sys.argv:
-        patch.object(events, "middleware", acking_first).start()
-    serve.bot()
+def launch(environ, log, breaks):
+    os.environ.clear()
+    os.environ.update(environ)
+    os.chdir(log.parent)
+    with log.open("a") as output:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(output.fileno(), stream.fileno())
+    for name in breaks:
+        BREAKS[name].apply()
+    sys.argv = ["beckon", "run"]
+    cli.main()

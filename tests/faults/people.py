@@ -12,9 +12,10 @@ from tests.support.screens import buttons, text_of
 
 OWNER, ASSIGNER, GUEST, OUTSIDER = "UOWNER", "UASSIGNER", "UGUEST", "UOUTSIDER"
 COUNTS_DOWN, HURRIES, CONFIRMS, CANCELS, UNASKED = "UCOUNTSDOWN", "UHURRIES", "UCONFIRMS", "UCANCELS", "UUNASKED"
-MEMBERS = (OWNER, ASSIGNER, COUNTS_DOWN, HURRIES, CONFIRMS, CANCELS, UNASKED)
+SECOND = "USECOND"
+MEMBERS = (OWNER, ASSIGNER, SECOND, COUNTS_DOWN, HURRIES, CONFIRMS, CANCELS, UNASKED)
 AUTHORS = {OWNER: 5, COUNTS_DOWN: 4, HURRIES: 3, CONFIRMS: 3, UNASKED: 6, CANCELS: 1, GUEST: 1, OUTSIDER: 1}
-PREVIEW_MODES = {CONFIRMS: "confirm", CANCELS: "confirm", UNASKED: "off"}
+PREVIEW_MODES = {CONFIRMS: "confirm", CANCELS: "confirm", UNASKED: "off", SECOND: "off"}
 PREVIEW_BUTTONS = {HURRIES: "preview_start", CONFIRMS: "preview_start", CANCELS: "preview_cancel"}
 ACCESS = {
     "reviewer": "workspace",
@@ -27,29 +28,39 @@ NAMED_AS_OFTEN_AS = (4, 4, 3, 2, 1)
 KINDS = {"mention": 34, "several": 10, "plain": 16, "reply": 24, "note": 6, "to a person": 4, "hand-off": 6}
 REPLY_CHANCE, SLOW_CHANCE, EDIT_CHANCE = 0.3, 0.04, 0.1
 PRESS_AGAIN_SECONDS = 5
+CHANNELS_IN_USE = 20  # at a time: talk moves on to new channels, as it does to new issues
+SEEN_LATE = "Beckon saw it late"
 
 
 class People:
-    def __init__(self, sandbox, channel_count, chance):
-        self._sandbox, self._chance = sandbox, chance
+    def __init__(self, sandbox, comment_count, channel_count, chance):
+        self._sandbox, self._comment_count, self._chance = sandbox, comment_count, chance
         self._workspace = workspace = sandbox.workspace
         for id in (*MEMBERS, GUEST, OUTSIDER):
             workspace.add_user(id, id[1:].title(), guest=id == GUEST, outsider=id == OUTSIDER)
         self._channels = [workspace.add_channel(f"C{number:04}", f"issue-{number}") for number in range(channel_count)]
+        self._watched = list(self._channels)  # where buttons are pressed
         levels = {"workspace": MEMBERS, "owner": ()}
         access = {agent: {OWNER, *(levels[to] if isinstance(to, str) else to)} for agent, to in ACCESS.items()}
         self.history = History(access, never_start={CANCELS})
         self.edits = self.clicks = 0
         self._to_edit = []
+        self.late_previews = set()
         self._pressed_at = {}
+        self._read = {}
+
+    def add_channel(self, id, name):
+        """Adds a channel in which the people write nothing, but press buttons."""
+        self._watched.append(self._workspace.add_channel(id, name))
+        return self._watched[-1]
 
     async def move_in(self):
         """Chooses preview modes, and assigns every other channel."""
         for person, mode in PREVIEW_MODES.items():
-            await self._command(person, self._channels[0], f"/beckon preview {mode}", reply=mode)
+            await self.command(person, self._channels[0], f"/beckon preview {mode}", reply=mode)
         for channel in self._channels[::2]:
             agent = self.history.assignees[channel.id] = self._chance.choice(["reviewer", "coder", "planner"])
-            await self._command(ASSIGNER, channel, f"/beckon assign @{agent}")
+            await self.command(ASSIGNER, channel, f"/beckon assign @{agent}")
 
     async def talk(self, count, seconds):
         """Ends right after the last comment."""
@@ -61,7 +72,7 @@ class People:
             await self.say(kind, author, is_slow=self._chance.random() < SLOW_CHANCE)
 
     async def say(self, kind, author, *, is_slow=False):
-        channel, marker = self._chance.choice(self._channels), f"M{len(self.history.comments) + 1}"
+        channel, marker = self._channel(), f"M{len(self.history.comments) + 1}"
         names = self._agents({"mention": 1, "several": 3, "note": 1, "hand-off": 1}.get(kind, 0))
         words = [marker, *([SLOWLY] if is_slow else [])]
         words += {"to a person": ["@owner"], "hand-off": [hand_over_to(*self._agents(1))]}.get(kind, [])
@@ -80,16 +91,19 @@ class People:
         async with asyncio.TaskGroup() as group:
             while True:
                 await asyncio.sleep(0.5)
-                for person, message, wanted in self._offers():
-                    is_due = time.monotonic() - self._pressed_at.get(message["ts"], 0) > PRESS_AGAIN_SECONDS
-                    if is_due and (actions := wanted & buttons(message).keys()):
+                for person, message, actions in self._offers():
+                    if time.monotonic() - self._pressed_at.get(message["ts"], 0) > PRESS_AGAIN_SECONDS:
                         self._pressed_at[message["ts"]] = time.monotonic()
                         group.create_task(self._press(person, dict(message), *actions))
 
     def read_posts(self):
         """Brings the history up to date with what Slack shows."""
-        self.history.posts = [_post(message) for message in self._app_messages()]
+        self.history.posts = [_post(message) for message in _app_messages(self._channels)]
         return self.history
+
+    def _channel(self):
+        passed = len(self.history.comments) * max(len(self._channels) - CHANNELS_IN_USE + 1, 1) // self._comment_count
+        return self._chance.choice(self._channels[passed : passed + CHANNELS_IN_USE])
 
     def _agents(self, count):
         return tuple(dict.fromkeys(self._chance.choices([*ACCESS], NAMED_AS_OFTEN_AS, k=count)))
@@ -103,14 +117,14 @@ class People:
         return among[int(pick * len(among))] if among else None
 
     async def _edit(self, comment, message, words):
-        """Mends a typo, names one more agent, or names another one instead."""
+        """Fixes a typo, names one more agent, or names another one instead."""
         [before], other = comment.wordings, self._agents(1)
         names = self._chance.choice([before, tuple(dict.fromkeys(before + other)), other])
         await self._sandbox.person(comment.author).edit(message, _text(names, [*words, "(edited)"]))
         comment.wordings.append(names)
         self.edits += 1
 
-    async def _command(self, person, channel, line, reply=""):
+    async def command(self, person, channel, line, reply=""):
         """Typed again if the app was too busy to take it."""
         for _ in range(10):
             with contextlib.suppress(Refused):
@@ -121,26 +135,41 @@ class People:
         raise AssertionError(f"{line} was not obeyed")
 
     def _offers(self):
-        for message in self._app_messages():
-            if "username" not in message:
-                yield OWNER, message, {"run_retry", "chain_continue"}
-        for channel in self._channels:
-            for person, action in PREVIEW_BUTTONS.items():
-                for message in channel.ephemerals.get(person, {}).values():
-                    yield person, message, {action}
+        """Yields who is to press, where, and what. A message is read again only if its blocks have been replaced."""
+        shown = [(None, message) for message in _app_messages(self._watched)]
+        for channel in self._watched:
+            shown += [(person, each) for person, own in channel.ephemerals.items() for each in own.values()]
+        for person, message in shown:
+            blocks, actions = self._read.get(message["ts"], ((), None))
+            if blocks is not message.get("blocks"):
+                actions = self._wanted(person, message) & buttons(message).keys()
+                self._read[message["ts"]] = message.get("blocks"), actions
+            if actions:
+                yield person or OWNER, message, actions
+
+    def _wanted(self, person, message):
+        """`person` is the one who sees an ephemeral."""
+        if not person:
+            return {"run_retry", "chain_continue"}
+        if is_late := SEEN_LATE in text_of(message):
+            self.late_previews.add(message["ts"])
+        return {PREVIEW_BUTTONS.get(person, "preview_start" if is_late else None)}
 
     async def _press(self, person, message, action):
         if action == "run_retry":
-            agent = re.search(r"\*(\w+)\* failed", text_of(message))[1]
+            agent = re.search(r"\*(\w+)\*", text_of(message))[1]
             self.history.retries.add(Retry(message["channel"], message["ts"], agent.lower()))
         with contextlib.suppress(Refused):  # the app is down
             await self._sandbox.person(person).click(message, action)
             self.clicks += 1
 
-    def _app_messages(self):
-        return [
-            each for channel in self._channels for each in channel.messages.values() if each.get("bot_id") == BOT_ID
-        ]
+
+def is_status_line(message):
+    return bool(buttons(message).keys() & {"run_stop", "run_retry"})
+
+
+def _app_messages(channels):
+    return [each for channel in channels for each in channel.messages.values() if each.get("bot_id") == BOT_ID]
 
 
 def _text(names, words):
@@ -152,4 +181,4 @@ def _post(message):
     if "username" in message:
         names = tuple(re.findall(r"@(\w+)", text.partition("\n")[0]))
         return Post(*place, text, message["username"].lower(), MARKER.search(text)[0], names)
-    return Post(*place, text, is_status_line=bool(buttons(message).keys() & {"run_stop", "run_retry"}))
+    return Post(*place, text, is_status_line=is_status_line(message))

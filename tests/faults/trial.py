@@ -1,179 +1,171 @@
-"""One trial: rounds of traffic that each end in a kill, then calm until the bot has nothing left to do.
+"""One trial: a storm, then calm until the bot has nothing left to do, and then the checks.
 
 The seed decides what is said and which faults are drawn. Processes keep their own time, so no two trials are alike.
 """
 
 import asyncio
 import random
-import sys
 import time
 from collections import Counter
-from dataclasses import dataclass
 
 from bot.fake_slack import FakeSlack
-from bot.fake_slack.faults import Chances
-from tests.faults import agents, checker, databases
+from tests.faults import agents, breaks, checker, databases, story_checker
 from tests.faults.people import ACCESS, OWNER, People
-from tests.faults.replicas import BECKON, Replicas, configure, until
-from tests.support.model_server import ScriptedModel
+from tests.faults.plan import CLOCK_AHEAD_SECONDS, Outcome
+from tests.faults.replicas import Replicas, configure
+from tests.faults.stories import Stories
+from tests.faults.storm import Storm
+from tests.faults.story_agents import StoryAgents
+from tests.faults.story_checker import Account, End, Seen
+from tests.support.model_server import INPUT_TOKENS, ScriptedModel
+from tests.support.screens import text_of
+from tests.support.tool_server import over_http
 
-WORKSPACE = {
-    "preview_seconds": 2,
-    "lease_seconds": 10,
-    "catch_up_seconds": 10,
-    "fallback_seconds": 0,
-    "runs_per_minute": 0,
-}
-CHANCES = {
-    "rate_limit": 0.02,
-    "server_error": 0.02,
-    "drop_before": 0.01,
-    "drop_after": 0.02,
-    "delay": 0.02,
-    "echo_first": 0.1,
-    "repeat_event": 0.1,
-    "reorder_event": 0.1,
-    "drop_echo": 0.3,
-}
-DROP_EVENT_CHANCE = 0.05
+WORKSPACE = {"fallback_seconds": 0, "runs_per_minute": 0}  # the channel of the fallbacks has a setting of its own
+SHORT_TIMERS = {"preview_seconds": 2, "lease_seconds": 10, "catch_up_seconds": 10}
 COMMENTS_PER_CHANNEL = 40
-OUTAGE_SECONDS = 12  # longer than a worker's lease
 QUIET_SECONDS = 12  # a round of catch-up, in which something could still happen a second time
-WRITES = ("chat.postMessage", "chat.delete")
-
-
-@dataclass(frozen=True)
-class Plan:
-    database: str
-    comments: int = 2000
-    kills: int = 50
-    seed: int = 1
-    catch_up: bool = True
-    ack_first: bool = False
-    patience: float = 120  # seconds in which nothing happens, before what is missing counts as lost
-
-    @property
-    def command(self):
-        launcher = (sys.executable, "-m", "tests.faults.launcher")
-        return (*launcher, "--ack-first") if self.ack_first else BECKON if self.catch_up else launcher
-
-
-@dataclass(frozen=True)
-class Outcome:
-    figures: dict[str, int]
-    findings: dict[str, list[str]]
-
-    @property
-    def faults(self):
-        return {kind: found for kind, found in self.findings.items() if found}
+UP_SECONDS = 20  # a minute in which the app was up for less counts as downtime
+TAKEOVER_SECONDS = 20
 
 
 async def run(plan, folder):
     """`folder` gets the configuration, the logs and the SQLite file."""
+    broken = plan.breaks if plan.catch_up else (*plan.breaks, breaks.NO_CATCH_UP)
     with databases.database(plan.database, folder) as database:
-        async with FakeSlack(seed=plan.seed) as sandbox, ScriptedModel() as model:
-            configure(folder, model, WORKSPACE, {name: {"owner": OWNER, "access": to} for name, to in ACCESS.items()})
-            with Replicas(database.replicas, folder, sandbox, database.url, plan.command) as replicas:
-                return await _Trial(plan, database, sandbox, model, replicas).run()
+        async with (
+            FakeSlack(plan.slacks_time, seed=plan.seed) as sandbox,
+            ScriptedModel() as model,
+            ScriptedModel() as story_model,
+            over_http() as tool_server,
+        ):
+            with Replicas(database.replicas, folder, sandbox, database.url, broken) as replicas:
+                return await _Trial(plan, folder, database, sandbox, (model, story_model), tool_server, replicas).run()
 
 
 class _Trial:
-    def __init__(self, plan, database, sandbox, model, replicas):
-        self.plan, self.database, self.sandbox, self.model, self.replicas = plan, database, sandbox, model, replicas
-        self.chance = random.Random(f"faults {plan.seed}")
+    def __init__(self, plan, folder, database, sandbox, models, tool_server, replicas):
+        self.plan, self.folder, self.database, self.sandbox = plan, folder, database, sandbox
+        self.models, self.replicas = models, replicas
         self.channels = max(plan.comments // COMMENTS_PER_CHANNEL, 4)
-        self.people = People(sandbox, self.channels, random.Random(f"people {plan.seed}"))
-        self.history = self.people.history
-        self.socket_faults = 0
+        self.people = People(sandbox, plan.comments, self.channels, random.Random(f"people {plan.seed}"))
+        self.history, self.seen, (tool_url, writes) = self.people.history, Seen(), tool_server
+        self.completed, self.accounts = Counter(), {}  # both by agent
+        self.story_agents = StoryAgents(models[1], tool_url, self.seen, self.completed)
+        chance = random.Random(f"stories {plan.seed}")
+        self.stories = Stories(sandbox, self.people, self.seen, writes, chance) if plan.catch_up else None
+        self.storm = Storm(plan, sandbox, database, replicas, self.people, self.stories, self._reload)
+        self.started_between, self.calm_from = (0, 0), 0
 
     async def run(self):
-        began = time.monotonic()
+        began = time.time()
+        self._write_file()
         await self.replicas.fill()
-        await self.people.move_in()
+        self.started_between = began, time.time()
+        chance = random.Random(f"model {self.plan.seed}")
+        loops = [agents.answer_calls(self.models[0], self.history, self.completed, chance, self.plan.slacks_time)]
+        loops += [self.people.press_buttons()]
+        loops += [self.story_agents.answer_calls(self.stories.has_answered)] if self.stories else []
         async with asyncio.TaskGroup() as group:
-            answering = agents.answer_calls(self.model, self.history, random.Random(f"model {self.plan.seed}"))
-            background = [group.create_task(each) for each in (answering, self.people.press_buttons())]
-            await self._storm()
+            background = [group.create_task(each) for each in loops]
+            await self.people.move_in()
+            if self.stories:
+                await self.stories.move_in(self.plan.fallback_seconds)
+                self.stories.block_posts()
+            await self.storm.run()
+            self.calm_from = calm_from = time.time()
             findings = await self._calm()
             for task in background:
                 task.cancel()
-        return Outcome(self._figures() | {"seconds": round(time.monotonic() - began)}, findings)
+        self._write_what_was_seen()
+        times = {"seconds of storm": round(calm_from - began), "seconds of calm": round(time.time() - calm_from)}
+        return Outcome(self._figures() | (self._story_figures() if self.stories else {}) | times, findings)
 
-    async def _storm(self):
-        plan, delivery = self.plan, self.sandbox.delivery
-        self.sandbox.faults.chances = Chances(**CHANCES, drop_event=DROP_EVENT_CHANCE * plan.catch_up)
-        # Without catch-up, Slack has to do its part: it keeps every event, and sends it until it is acked.
-        delivery.keep_while_disconnected = not plan.catch_up
-        delivery.retry_delays = (0, 5, 20) if plan.catch_up else (2,) * 1000
-        await self.people.say("mention", OWNER, is_slow=True)
-        for number in range(plan.kills):
-            share = (plan.comments - len(self.history.comments)) // (plan.kills + 1 - number)
-            await self._restart(share // 4)
-            if number == plan.kills // 2:
-                await self._kill_in_an_outage(share - share // 4)
-                continue
-            await self._talk(share - share // 4, number)
-            if not number:  # the first kill leaves a status line behind
-                await until(lambda: any(post.is_status_line for post in self.people.read_posts().posts), 20)
-            if number % 4 == 0:
-                await self._kill_in_a_post()
-            else:
-                await asyncio.sleep(self.chance.uniform(0, 0.02))  # the last comment is on its way in
-                self.replicas.kill(self.chance.choice(self.replicas.running))
-        await self._restart((plan.comments - len(self.history.comments)) // 4)
-        await self.people.talk(plan.comments - len(self.history.comments), 5)
+    def _write_file(self):
+        workspace = WORKSPACE | ({} if self.plan.default_timers else SHORT_TIMERS)
+        own = {name: {"owner": OWNER, "access": to} for name, to in ACCESS.items()}
+        configure(self.folder, self.models[0], workspace, own, self.story_agents.tables() if self.stories else None)
 
-    async def _restart(self, comments):
-        await asyncio.gather(self.replicas.fill(), self.people.talk(comments, 2))
+    def _reload(self):
+        self.story_agents.version += 1
+        self._write_file()
+        self.replicas.reload()
 
-    async def _talk(self, comments, number):
-        seconds, sockets = self.chance.uniform(3, 14), self.sandbox.sockets
-        await self.people.talk(comments // 2, seconds / 2)
-        if number % 12 == 11:
-            sockets.go_silent()
-        elif number % 3 == 2:
-            await self.chance.choice([sockets.close, sockets.disconnect])()
-        self.socket_faults += number % 3 == 2
-        await self.people.talk(comments - comments // 2, seconds / 2)
+    def _posts(self):
+        calls = self.sandbox.calls
+        return [call for call in calls if call.method == "chat.postMessage" and "ts" in (call.response or {})]
 
-    async def _kill_in_an_outage(self, comments):
-        await self.people.talk(comments // 3, 4)
-        async with self.database.outage():
-            await self.people.talk(comments - comments // 3, OUTAGE_SECONDS)
-            self.replicas.kill(self.chance.choice(self.replicas.running))
+    def _minutes_down(self):
+        """The app was up in the seconds in which it posted, and throughout the calm."""
+        seconds = {int(float(call.response["ts"]) + CLOCK_AHEAD_SECONDS) for call in self._posts()}
+        seconds |= {*range(int(self.calm_from) + TAKEOVER_SECONDS * (self.database.replicas > 1), int(time.time()))}
+        up = Counter(second // 60 for second in seconds)
+        return frozenset(minute for minute in self._minutes_due() if up[minute] < UP_SECONDS)
 
-    async def _kill_in_a_post(self):
-        """Slack has taken a post, and the deliverer never hears of it. If none comes soon, it is killed anyway."""
-        calls, victim = self.sandbox.calls, self.replicas.deliverer
-
-        def strike():
-            if calls[-1].method == "chat.postMessage" and not calls[-1].response and victim in self.replicas.running:
-                self.replicas.kill(victim)
-
-        unsubscribe = self.sandbox.workspace.subscribe(strike)
-        if not await until(lambda: victim not in self.replicas.running, 4):
-            self.replicas.kill(victim)
-        unsubscribe()
+    def _minutes_due(self):
+        return range(int(self.started_between[1] // 60) + 1, int(time.time() // 60) + 1)
 
     async def _calm(self):
+        """Waits until all has been quiet for a while, or for longer if something is missing. Returns the findings."""
         self.sandbox.faults.clear()
-        progress, since = None, time.monotonic()
+        if self.stories:
+            self.stories.block_posts()
+            await self.sandbox.sockets.close()  # an edit whose event was dropped is looked for only after a break
+            await self.stories.end()
+        factor = 3 if self.plan.default_timers else 1
+        progress, since = _Progress(self.sandbox.calls), time.monotonic()
         while True:
-            await asyncio.sleep(1)
+            await asyncio.sleep(2)
             assert self.replicas.are_up()
-            findings = checker.check(self.people.read_posts())
-            now = len(self.history.calls), sum(call.method in WRITES for call in self.sandbox.calls)
-            if now != progress:
-                progress, since = now, time.monotonic()
-            is_waiting = self.sandbox.delivery.retrying or any(findings[kind] for kind in checker.MAY_YET_MEND)
-            if time.monotonic() - since > (self.plan.patience if is_waiting else QUIET_SECONDS):
+            if progress.was_made():
+                since = time.monotonic()
+            if (quiet_for := time.monotonic() - since) < factor * QUIET_SECONDS:
+                continue
+            findings = self._check()
+            may_mend = any(findings.get(kind) for kind in (*checker.MAY_YET_MEND, *story_checker.MAY_YET_MEND))
+            is_waiting = (may_mend or self.sandbox.delivery.retrying) and quiet_for < factor * self.plan.patience
+            if not is_waiting and (not self.stories or self._has_had_a_firing()):
                 return findings
+
+    def _has_had_a_firing(self):
+        """Whether the schedules have been due in a minute in which the app was up."""
+        return bool(set(self._minutes_due()) - self._minutes_down())
+
+    def _check(self):
+        findings = checker.check(self.people.read_posts())
+        for kind, found in story_checker.check(self.stories.read_posts(), self._end()).items() if self.stories else ():
+            findings[kind] = findings.get(kind, []) + found
+        return findings
+
+    def _end(self):
+        stored, tokens, cut_off = databases.read(self.database.url)
+        completed = self.completed
+        posted = Counter(agent for agent, _ in {(post.agent, post.marker) for post in self.history.posts})
+        accounts = {
+            agent: Account(
+                completed[agent], posted[agent], cut_off.get(agent, 0), int(tokens.get(agent, 0)) / INPUT_TOKENS
+            )
+            for agent in sorted({*completed, *tokens})
+        }
+        self.accounts = accounts
+        return End(self.started_between, time.time(), stored, accounts, self._minutes_down())
+
+    def _write_what_was_seen(self):
+        """Leaves a file beside the logs, for whoever looks into a finding."""
+        channels, history = self.sandbox.workspace.channels.values(), self.history
+        previews = [each for channel in channels for own in channel.ephemerals.values() for each in own.values()]
+        messages = [*previews, *(each for channel in channels for each in channel.messages.values())]
+        calls = [
+            (call.method, call.error, call.args.get("channel"), call.args.get("ts")) for call in self.sandbox.calls
+        ]
+        records = [*history.comments, *history.calls, *history.retries, *self.seen.stories, *self.seen.asked]
+        records += [(m["channel"], m.get("thread_ts"), m["ts"], m.get("username"), text_of(m)) for m in messages]
+        (self.folder / "seen.txt").write_text("\n".join(map(str, [*records, *calls])))
 
     def _figures(self):
         history, calls = self.history, self.sandbox.calls
         errors = Counter(call.error for call in calls)
         answered = {post.marker for post in history.posts if post.agent}
-        lines = [call for call in calls if call.method == "chat.postMessage" and call.response]
         logs = [replica.log for replica in self.replicas.killed + self.replicas.running]
         return {
             "replicas": self.database.replicas,
@@ -181,9 +173,9 @@ class _Trial:
             "comments": len(history.comments),
             "edits": self.people.edits,
             "clicks": self.people.clicks,
-            "kills": len(self.replicas.killed),
+            "processes killed": len(self.replicas.killed),
             "database outages": min(self.plan.kills, 1),
-            "socket faults": self.socket_faults,
+            "socket faults": self.storm.socket_faults,
             "events never delivered": len(self.sandbox.delivery.lost) + len(self.sandbox.delivery.unacked),
             "Web API calls": len(calls),
             "429s": errors["ratelimited"],
@@ -194,7 +186,37 @@ class _Trial:
             "model calls": len(history.calls),
             "answers": len(answered),
             "runs cut off or failed": len(history.calls) - len(answered),
-            "status lines": sum("run_stop" in str(call.args) for call in lines),
+            "status lines": sum("run_stop" in str(call.args) for call in self._posts()),
             "failures retried by a person": len(history.retries),
+            "previews of comments that were seen late": len(self.people.late_previews),
+            "reloads, in all processes": sum(log.count("Reloaded ") for log in logs),
             "tracebacks in the logs": sum(log.count("Traceback (most recent call last)") for log in logs),
         }
+
+    def _story_figures(self):
+        seen, accounts = self.seen, self.accounts.values()
+        return {f"stories: {kind}": count for kind, count in Counter(each.kind for each in seen.stories).items()} | {
+            "fallbacks": sum(self.stories.has_answered("backup", each.marker) for each in seen.stories),
+            "requests taken back during downtime": sum(bool(each.taken_back_at) for each in seen.stories),
+            "writes through a tool": len(seen.writes),
+            "runs within the budget": len(seen.paid),
+            "firings of schedules": sum(map(len, seen.firings.values())),
+            "minutes that count as downtime": len(self._minutes_down() - {time.time() // 60}),
+            "requests that the model server completed": sum(each.completed for each in accounts),
+            "requests in the ledger": round(sum(each.in_ledger for each in accounts)),
+            "runs cut off, by the database": sum(each.cut_off for each in accounts),
+        }
+
+
+class _Progress:
+    """Tells work that will end from work that goes on for ever, as schedules and rounds of catch-up do."""
+
+    def __init__(self, calls):
+        self._calls, self._looked_at, self._threads_read = calls, len(calls), set()
+
+    def was_made(self):
+        new, self._looked_at = self._calls[self._looked_at :], len(self._calls)
+        new = [call for call in new if call.args.get("channel") != "CSCHEDULE" and not call.error]
+        threads = {call.args["ts"] for call in new if call.method == "conversations.replies"} - self._threads_read
+        self._threads_read |= threads
+        return bool(threads) or any(call.method == "chat.postMessage" and "username" in call.args for call in new)

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from core.domain.records import Comment
 from core.inbound import channels
+from tests.support.automations import ALERTS, alert
 from tests.support.company import Company, handle_of
 from tests.support.outages import DAY, calls, chatter, downtime, next_round, quiet_company, replica, requests
 from tests.support.screens import buttons
@@ -382,3 +383,17 @@ async def test_a_first_start_in_many_channels_lists_the_people_and_asks_for_none
         assert len(company.stored(Comment)) == 20
         assert [call for call in calls(company, "users.info") if call.args["user"].startswith("UP")] == []
         assert len(calls(company, "users.list")) == 1
+
+
+async def test_a_clock_ahead_of_slacks_loses_no_alert_of_a_new_watch(database_url):
+    company = Company(database_url)
+    company.clock = Ahead(company.clock, 120)
+    company.config["watches"] = {"alerts": ALERTS}
+    company.sandbox.faults.drop_event()
+    await company.sandbox.admin.post_as_other_app(company.channel.id, text="firing before the watch")
+    async with company:
+        await company.wait(1)
+        company.sandbox.faults.drop_event()
+        await alert(company.channel, "firing since")
+        await next_round(company)
+        assert requests(company.call("reviewer")) == ["firing since"]
