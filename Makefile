@@ -1,14 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -n auto --dist worksteal
+PYTEST := $(BIN)/pytest --dist worksteal
+# The tests spend much of their time waiting, so two cores have room for four workers.
+WORKERS ?= 4
 
 .PHONY: test test-slow test-all demo lint bench faults
 
 test: .venv/installed
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) -n $(WORKERS) -m 'not slow'
 
 test-slow: .venv/installed
-	$(PYTEST) -m slow
+	$(PYTEST) -n auto -m slow
 
 test-all: test test-slow
 
