@@ -11,6 +11,7 @@ from bot.fake_slack.page_guide import Guide
 from bot.fake_slack.person import Person
 from bot.fake_slack.records import BOT_ID, BOT_USER_ID, Channel, Json
 from bot.fake_slack.server import FakeSlack
+from bot.fake_slack.workspace import Workspace
 
 # Between colons in text, or the name of a reaction or a rich text emoji.
 EMOJI_NAME = re.compile(r'(?:(?<=:)|(?<="name": "))[a-z0-9_+-]+(?=[:"])')
@@ -43,7 +44,7 @@ async def snapshot(sandbox: FakeSlack, guide: Guide, person: Person) -> str:
             for user in workspace.users.values()
         ],
         "groups": [asdict(group) for group in workspace.groups.values() if not group.disabled_at],
-        "channels": [_channel(channel, person) for channel in channels if person.id in channel.members],
+        "channels": [_channel(workspace, channel, person) for channel in channels if person.id in channel.members],
         "modal": person.modal and _drawable(person.modal),
         "modal_depth": len(workspace.modals[person.id]),
         "errors": person.errors,
@@ -65,7 +66,7 @@ async def _guide(guide: Guide, person: Person) -> Json:
     }
 
 
-def _channel(channel: Channel, person: Person) -> Json:
+def _channel(workspace: Workspace, channel: Channel, person: Person) -> Json:
     return {
         "id": channel.id,
         "name": channel.name,
@@ -79,6 +80,11 @@ def _channel(channel: Channel, person: Person) -> Json:
             root: [_drawable(message) for message in person.sees(channel.id, root)[1:]]
             for root in channel.replies
             if root in channel.messages
+        },
+        "statuses": {
+            root: f"{status.name or workspace.user(BOT_USER_ID).name} {status.text}"
+            for root in channel.statuses
+            if (status := workspace.status_of(channel.id, root))
         },
     }
 

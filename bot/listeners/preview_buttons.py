@@ -1,9 +1,9 @@
-"""Each button of a preview calls one use case, and returns the preview as it then stands."""
+"""Each button of a preview calls one use case, and returns the preview as it then stands, or removes it."""
 
 from bot import presenters
-from bot.listeners.clicks import Click
+from bot.listeners.clicks import REMOVED, Click
 from bot.views import notices, remarks
-from bot.views.blocks import View
+from bot.views.blocks import View, simple
 from core.admin import issue_settings
 from core.domain.copies import Outdated
 from core.domain.records import Comment, Draft, Preview
@@ -29,8 +29,9 @@ def toggle(tx: Tx, click: Click) -> View:
 
 def start(tx: Tx, click: Click) -> View:
     if click.is_draft:
-        return _redrawn(tx, click, drafts.send(tx, click.member_id, click.id, click.copy), "nothing was posted")
-    return _redrawn(tx, click, previews.start(tx, click.member_id, click.id, click.copy))
+        return _send(tx, click)
+    outdated = previews.start(tx, click.member_id, click.id, click.copy)
+    return REMOVED if _is_spent(tx, click, outdated) else _redrawn(tx, click, outdated)
 
 
 def cancel(tx: Tx, click: Click) -> View:
@@ -49,11 +50,15 @@ def set_asking(tx: Tx, click: Click) -> View:
 
 def switch_to_auto(tx: Tx, click: Click) -> View:
     outdated = preview_options.switch_to_auto(tx, click.member_id, click.id, click.copy)
-    return remarks.under(NOW_AUTO, _redrawn(tx, click, outdated))
+    return (
+        simple(NOW_AUTO) if _is_spent(tx, click, outdated) else remarks.under(NOW_AUTO, _redrawn(tx, click, outdated))
+    )
 
 
 def mute(tx: Tx, click: Click) -> View:
     outdated = preview_options.mute(tx, click.member_id, click.id, click.copy)
+    if click.is_private and not outdated:  # the thread is told that it is muted
+        return REMOVED
     return _redrawn(tx, click, outdated, "this click muted the thread and cancelled nothing")
 
 
@@ -67,14 +72,27 @@ def set_merge(tx: Tx, click: Click) -> View | None:
 
 
 def stop(tx: Tx, click: Click) -> View:
-    preview_controls.stop(tx, click.member_id, _subject(tx, click), click.agent_id or 0)
-    return _redrawn(tx, click)
+    outdated = preview_controls.stop(tx, click.member_id, _subject(tx, click), click.agent_id or 0)
+    return _redrawn(tx, click, outdated, "this click stopped nothing")
 
 
 def interrupt(tx: Tx, click: Click) -> View:
     subject, ahead_id = _subject(tx, click), int(click.state) if click.state.isdigit() else 0
     outdated = preview_controls.interrupt(tx, click.member_id, subject, click.agent_id or 0, ahead_id, click.copy)
     return _redrawn(tx, click, outdated, "this click interrupted nothing")
+
+
+def _send(tx: Tx, click: Click) -> View:
+    is_first = not drafts.own(tx, click.member_id, click.id).is_sent
+    outdated = drafts.send(tx, click.member_id, click.id, click.copy)
+    if click.is_private and is_first and not outdated:  # the comment itself takes its place
+        return REMOVED
+    return _redrawn(tx, click, outdated, "nothing was posted")
+
+
+def _is_spent(tx: Tx, click: Click, outdated: Outdated | None) -> bool:
+    """Whether the clicked copy has nothing left to say. Slack lets it be removed only now, and it would go stale."""
+    return click.is_private and not outdated and presenters.previews.all_start_now(tx, tx.get(Preview, click.id))
 
 
 def _subject(tx: Tx, click: Click) -> Preview | Comment:

@@ -1,6 +1,7 @@
 """Works out the next message of an agent's answer."""
 
 from bot.presenters.changes import under_answer
+from bot.slack import Json
 from bot.views import answer_menu, comments
 from bot.views.blocks import View
 from core.domain.records import Comment, Member, OutboxEntry, Run
@@ -26,6 +27,15 @@ def next_post(tx: Tx, entry: OutboxEntry, answer: Comment) -> tuple[View, bool]:
     if is_last and not is_plain:
         view.blocks.extend([*under_answer(tx, run), answer_menu.menu(answer)])
     return view, is_last
+
+
+def under_file(tx: Tx, entry: OutboxEntry) -> Json:
+    """Returns the menu as an upload's arguments, if the file is the last of an answer that has no words."""
+    answer = tx.find(Comment, run_id=entry.run_id, discussion_id=entry.discussion_id) if entry.run_id else None
+    if not answer or answer.text or not answer.is_readable:
+        return {}
+    is_last = tx.all(OutboxEntry, lane=entry.lane, kind=entry.kind, run_id=entry.run_id)[-1].id == entry.id
+    return {"blocks": [answer_menu.menu(answer)]} if is_last else {}
 
 
 def send_as_text(tx: Tx, entry: OutboxEntry) -> None:

@@ -113,7 +113,8 @@ class _Composer:
         run = self.tx.find(Run, id=self.entry.run_id) if self.entry.run_id else None
         author = comments.persona(self.tx.roster[run.agent_id]) if run else {}
         where = {"channel": self.channel, "thread_ts": self._thread_ts()}
-        return self._call(UPLOAD, **where, filename=file.name, content=file.content, **author)
+        menu = answer_posts.under_file(self.tx, self.entry)
+        return self._call(UPLOAD, **where, filename=file.name, content=file.content, **author, **menu)
 
     def draft(self) -> Call:
         draft = self.tx.get(Draft, self.entry.about)

@@ -48,6 +48,13 @@ def preview(tx: Tx, me: Identity, preview: Preview) -> View:
     )
 
 
+def all_start_now(tx: Tx, preview: Preview) -> bool:
+    """Whether a preview that was just started has started some agent, and none has to wait or was refused."""
+    rows = trigger_rows.read(tx, tx.get(Member, preview.member_id), tx.all(Trigger, preview_id=preview.id))
+    asked = [row for row in rows if not row.watches and row.trigger.state != TriggerState.UNTICKED]
+    return bool(asked) and all(row.run and row.outlook == trigger_rows.Outlook.STARTS for row in asked)
+
+
 def draft(tx: Tx, draft: Draft) -> View:
     author = tx.get(Member, draft.member_id)
     if draft.is_sent:

@@ -21,10 +21,10 @@ def menu(answer: Comment) -> Json:
 def details(run: Run, agent: AgentOrTeam, *, shows_steps: bool, shows_cost: bool) -> View:
     started = run.started_at or run.created_at
     waited = f", after waiting {duration(started - run.created_at)}" if started - run.created_at >= 1 else ""
-    summary = f"{handle(agent)} worked for {duration((run.ended_at or started) - started)}{waited}."
+    summary = f"Run {run.id}: {handle(agent)} worked for {duration((run.ended_at or started) - started)}{waited}."
     cost = _cost(run.usage) if shows_cost else "Its cost is shown to those who asked, the agent's owner and admins."
     steps = _steps(run) if shows_steps else [context("Its steps are shown to those who may run this agent.")]
-    return View(f"{summary} {cost}", [section(f"{summary} {cost}"), *steps, context(f"Run {run.id}")])
+    return View(f"{summary} {cost}", [section(f"{summary} {cost}"), *steps])
 
 
 def _cost(usage: Usage) -> str:

@@ -80,6 +80,8 @@ def answered_elsewhere(agent: AgentOrTeam, url: str) -> View:
 
 def draft(draft: Draft, author: Member, assignee: AgentOrTeam | None) -> View:
     name = f"*{escape(author.name)}*"
+    if draft.repeats:  # Run again made it, so its author wrote nothing
+        return simple(f"{name} {draft.markup}")
     if assignee:
         heading = f"{name} assigned this issue to {handle(assignee)}."
         top = section(heading)

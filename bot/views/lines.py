@@ -29,6 +29,7 @@ OUTLOOKS = {
     Outlook.JOINS: "joins its waiting run",
     Outlook.FOLLOWS: "follows its current run",
     Outlook.OFFLINE: "waits for its runtime, which is offline",
+    Outlook.FULL: "waits for its turn, because its runtime is full",
     Outlook.BEHIND_ANOTHER: "starts after {first}, which goes first on their shared branch",
     Outlook.PAUSES: f"will wait for Continue: {CAUSES[Cause.OTHERS_CHANGES]}",
 }
@@ -42,6 +43,7 @@ QUEUED = {
     Outlook.JOINS: "joined its waiting run",
     Outlook.FOLLOWS: "queued behind its current run",
     Outlook.OFFLINE: "queued for its runtime, which was offline",
+    Outlook.FULL: "queued for its runtime, which was full",
     Outlook.BEHIND_ANOTHER: "queued behind {first} on their shared branch",
     Outlook.PAUSES: f"queued, to wait for Continue: {CAUSES[Cause.OTHERS_CHANGES]}",
 }
@@ -91,11 +93,13 @@ def ask(member_id: str | None) -> str:
     return f"Ask <@{member_id}>." if member_id else "Ask a workspace admin."
 
 
+def is_former_assignee(line: TriggerRow) -> bool:
+    return line.trigger.source == Source.ASSIGNEE and (line.team or line.agent) != line.assignee
+
+
 def _source(line: TriggerRow) -> str:
-    source, called = line.trigger.source, line.team or line.agent
-    words = SOURCES[source]
-    if source == Source.ASSIGNEE and called != line.assignee:
-        words += " at the time"
+    source = line.trigger.source
+    words = SOURCES[source] + " at the time" * is_former_assignee(line)
     if line.team and line.shown is line.team:
         return SOURCES[Source.MENTION] if source == Source.LEADER else words
     if line.team:

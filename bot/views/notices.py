@@ -60,6 +60,11 @@ PHRASES: dict[str, dict[str, str]] = {
         "running": "it is still working",
         "failed": "its run failed",
     },
+    "ending": {
+        "complete": "It had nothing to add there.",
+        "failed": "It failed. *Retry* on Beckon's Home tab covers all of yours.",
+        "stopped": "It was stopped. *Retry* on Beckon's Home tab covers all of yours.",
+    },
     "reason": {
         "off": "`@all` is turned off in this workspace",
         "guest": "only full members of the workspace can use it",
@@ -78,7 +83,7 @@ PHRASES: dict[str, dict[str, str]] = {
         "draft": "your comment",
         "file": "an agent's file",
         "approval": "an agent's request to use a tool",
-        "pause": "a hand-off that waits for Continue",
+        "pause": "a request that waits for Continue",
         "preview": "your preview",
         "notice": "a notice",
         "follow_up": "an agent's follow-up",
@@ -112,6 +117,7 @@ WORDING = {
     Notice.HAND_OFF_TOO_WIDE: f"`@{{agent}}` named more than {limits.AGENTS_PER_COMMENT} agents, so none was started.",
     Notice.ENDED_ELSEWHERE: "`@{agent}` took this together with <{url}|other comments>, and did not finish.",
     Notice.ALSO_TOOK: "`@{agent}` also took comments in earlier threads ({count}), which get no link to this answer.",
+    Notice.ALSO_ENDED: "`@{agent}` also had comments in earlier threads ({count}), which get no word of this. {ending}",
     Notice.DROPPED: ":no_entry_sign: `@{agent}` did not start for a comment here: {cause}.",
     Notice.PICK_AGENT: "There is no agent here to answer that. `/beckon agents` lists those that you may run.",
     Notice.PICK_FOR_DM: "Who should answer? The agent or team that you pick gets your messages here from now on.",
@@ -173,7 +179,7 @@ WORDING = {
     Notice.MAY_NOT_APPROVE: "This request is not yours to answer. It says who can.",
     Notice.NOTHING_TO_RETRY: "There is nothing to retry: that was done already, or the comments no longer ask for it.",
     Notice.NOTHING_TO_INTERRUPT: "That comment no longer waits behind a run, so nothing was interrupted.",
-    Notice.NOTHING_TO_CONTINUE: "That hand-off is no longer waiting.",
+    Notice.NOTHING_TO_CONTINUE: "That no longer waits for Continue.",
     Notice.BAD_FIELD: "{reason}.",
     Notice.NOT_A_MEMBER: "You are not in this channel. Join it, then try again.",
     Notice.MAY_NOT_CREATE: "Only full members of this workspace can make agents and teams.",
@@ -222,7 +228,7 @@ def welcome(shared: list[AgentOrTeam]) -> View:
     listed = [f"{title(each)} {handle(each)}  {escape(each.description)}" for each in shared[:AGENTS_IN_WELCOME]]
     if len(shared) > AGENTS_IN_WELCOME:
         listed.append(f"…and {len(shared) - AGENTS_IN_WELCOME} more.")
-    opening = "Hello! Mention an agent by its handle, and it answers in the thread. You see who will run first."
+    opening = "Hello! Mention an agent by its handle, and it answers in the thread."
     return View(
         opening,
         [

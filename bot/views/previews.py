@@ -15,7 +15,7 @@ from core.domain import limits
 from core.domain.copies import Copy
 from core.domain.records import AgentOrTeam, Draft, Preview
 from core.domain.states import Merge, PreviewMode, PreviewOption, PreviewState, Rule, TriggerState
-from core.reports.trigger_rows import TriggerRow
+from core.reports.trigger_rows import Outlook, TriggerRow
 
 COMMENTS_LISTED = 10
 EXCERPT_CHARS = 80
@@ -69,7 +69,7 @@ def posted(
     subject = "assignment" if preview.is_assignment else f"{comments:,} comments" if comments > 1 else "comment"
     comment, record = link(url, f"your {subject}"), button_values.record("preview", preview.id, copy)
     if preview.state != PreviewState.OPEN:
-        blocks = [section(_closed_heading(preview, rows, comment)), *_decided(rows, record, can_call_off=True)]
+        blocks = [section(_closed_heading(preview, rows, comment)), *_decided(rows, record)]
         if not asks:
             again = button("Ask again", "preview_asking", f"{record}:1")
             blocks.append(section("No more previews in this thread.", again))
@@ -79,7 +79,7 @@ def posted(
         *_comment_list(listed, comments, names_agents=len({each.agents for each in listed}) > 1),
         *toggles(rows, record, preview.mode),
         actions(*_buttons(preview, record)),
-        context(_timing(preview, seconds)),
+        *_timing(preview, rows, seconds),
     ]
     if PreviewOption.MERGE in preview.options:
         blocks.append(merge_choice.in_preview(merge, record))
@@ -165,31 +165,42 @@ def _buttons(preview: Preview, record: str) -> list[Json]:
         button(start, "preview_start", record, "primary"),
         button("Don't start yet" if preview.is_assignment else "Cancel", "preview_cancel", record),
     ]
-    if not (preview.is_assignment or preview.is_by_tool):
+    offers_auto = PreviewOption.AUTO in preview.options
+    if not (preview.is_assignment or preview.is_by_tool) and (preview.in_thread or not offers_auto):
         buttons.append(button("Don't ask in this thread", "preview_asking", f"{record}:0"))
-    if PreviewOption.AUTO in preview.options:
+    if offers_auto:
         buttons.append(button("Skip previews like this", "preview_auto", record))
     if PreviewOption.MUTE in preview.options:
         buttons.append(button("Mute this thread", "preview_mute", record))
     return buttons
 
 
-def _timing(preview: Preview, seconds: float) -> str:
+def _timing(preview: Preview, rows: list[TriggerRow], seconds: float) -> list[Json]:
+    """Says when the countdown ends, or why there is none."""
     if preview.mode == PreviewMode.COUNTDOWN:
         when = f"{duration(seconds)} after this was sent"
         if preview.starts_at:  # this copy was drawn while the countdown ran
             when = f"<!date^{preview.starts_at:.0f}^at {{time_secs}}|within {duration(seconds)} of this>"
-        return f"The countdown ends {when}, unless you change or add something."
-    why = "Beckon saw it late. " if preview.is_late else "A tool sent it for you. " if preview.is_by_tool else ""
-    return f"{why}Ticked agents start when you press *Start*."
+        return [context(f"The countdown ends {when}, unless you change or add something.")]
+    ticked = [row for row in rows if row.trigger.state == TriggerState.HELD and not row.watches]
+    reasons = {
+        "Beckon saw it late.": preview.is_late,
+        "A tool sent it for you.": preview.is_by_tool,
+        "The assignee was changed.": any(map(lines.is_former_assignee, ticked)),
+    }
+    why = [reason for reason, applies in reasons.items() if applies]
+    if not why and any(row.outlook == Outlook.STARTS for row in ticked):  # that row says so already
+        return []
+    return [context(" ".join([*why, "Ticked agents wait until you press *Start*."]))]
 
 
-def _decided(rows: list[TriggerRow], record: str, *, is_author: bool = True, can_call_off: bool = False) -> list[Json]:
+def _decided(rows: list[TriggerRow], record: str, *, is_author: bool = True) -> list[Json]:
     blocks = []
     for row in rows:
         control = lines.stop_button(row, record)
-        if can_call_off and row.watches and row.trigger.state == TriggerState.SCHEDULED:
-            control = button("Call off", "preview_toggle_fallback", f"{record}:0")
+        if is_author and row.watches and row.trigger.state == TriggerState.SCHEDULED and row.trigger.preview_id:
+            held_in = button_values.record("preview", row.trigger.preview_id)
+            control = button("Call off", "preview_toggle_fallback", f"{held_in}:0")
         blocks += [lines.row(row, control, is_author=is_author), *lines.interrupt_offer(row, record)]
     return blocks
 

@@ -12,6 +12,7 @@ OUTDATED = {
     Outdated.OTHER_AGENTS: "An agent that was ticked would no longer get this comment",
     Outdated.COUNTED_DOWN: "The countdown had already ended",
     Outdated.CLOSED: "This preview was already closed",
+    Outdated.ENDED: "The run had already ended",
     Outdated.NOT_BEHIND: "The comment does not wait behind that run any more",
 }
 

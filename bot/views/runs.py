@@ -1,6 +1,6 @@
-"""Draws what the app itself says about a run: its status line, and the hand-offs that wait for Continue."""
+"""Draws what the app itself says about a run: its status line, and the requests that wait for Continue."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from bot.markup import escape
 from bot.slack import Json
@@ -22,11 +22,15 @@ from bot.views.comments import answer, left_out
 from bot.views.notices import CAUSES
 from core.domain.jobs import Progress, Usage
 from core.domain.records import AgentOrTeam, Run, ThreadRequest, Trigger
-from core.domain.states import ACTIVE, Cause, RunState
+from core.domain.states import ACTIVE, Cause, RunState, Source
 
 PLAN_ITEMS = 10
 EARLIER_STEPS = 4
 MARKS = {"completed": "✓", "in_progress": "▸", "pending": "○"}
+MAY_BE_A_LOOP = (
+    "this message came within a minute of an answer, after many runs that no person asked for, "
+    "so the app and the agent may be answering each other"
+)
 OUTDATED_LINE = View("This status is out of date.", [context("This status is out of date.")])
 
 
@@ -94,13 +98,13 @@ def paused(trigger: Trigger, agent: AgentOrTeam) -> View:
 
 
 def all_paused(waiting: Sequence[tuple[Trigger, AgentOrTeam]]) -> View:
-    """Draws the one message for all the hand-offs that wait in a thread. Its button names the newest."""
-    by_cause: dict[Cause, dict[int, AgentOrTeam]] = {}
+    """Draws the one message for all that waits for Continue in a thread. Its button names the newest."""
+    by_reason: dict[str, dict[int, AgentOrTeam]] = {}
     for trigger, agent in waiting:
-        by_cause.setdefault(trigger.cause or Cause.FUSE, {})[agent.id] = agent
+        by_reason.setdefault(_why_paused(trigger), {})[agent.id] = agent
     reasons = [
-        f"The {_hand_offs(list(agents.values()))} {'waits' if len(agents) == 1 else 'wait'}: {CAUSES[cause]}."
-        for cause, agents in by_cause.items()
+        f"{_handles(agents.values())} {'waits' if len(agents) == 1 else 'wait'}: {reason}."
+        for reason, agents in by_reason.items()
     ]
     asked = tuple(dict.fromkeys(member for trigger, _ in waiting for member in trigger.acts_for))
     text = f":pause_button: {people(asked)} " + "\n".join(reasons)
@@ -113,11 +117,16 @@ def continued(agent: AgentOrTeam, name: str) -> str:
 
 
 def all_continued(agents: Sequence[AgentOrTeam], name: str) -> View:
-    return simple(f"*{escape(name)}* continued the {_hand_offs(agents)}.")
+    return simple(f"*{escape(name)}* let {_handles(agents)} continue.")
 
 
-def _hand_offs(agents: Sequence[AgentOrTeam]) -> str:
-    return f"{'hand-off' if len(agents) == 1 else 'hand-offs'} to {', '.join(map(handle, agents))}"
+def _why_paused(trigger: Trigger) -> str:
+    cause = trigger.cause or Cause.FUSE
+    return MAY_BE_A_LOOP if (trigger.source, cause) == (Source.WATCH, Cause.FUSE) else CAUSES[cause]
+
+
+def _handles(agents: Iterable[AgentOrTeam]) -> str:
+    return ", ".join(map(handle, agents))
 
 
 def _button(text: str, action_id: str, run_id: int, discussion_id: int | None, style: str | None = None) -> Json:

@@ -22,6 +22,7 @@ class Outdated(Enum):
     OTHER_AGENTS = auto()  # of a draft
     COUNTED_DOWN = auto()
     CLOSED = auto()
+    ENDED = auto()  # of Stop
     NOT_BEHIND = auto()  # of Interrupt: the comment does not wait behind the run that the copy showed
 
 

@@ -21,6 +21,7 @@ class Notice(StrEnum):
     DROPPED = auto()
     ENDED_ELSEWHERE = auto()
     ALSO_TOOK = auto()
+    ALSO_ENDED = auto()
     # Said to one person.
     NOBODY_NOTIFIED = auto()
     TOO_MANY_AGENTS = auto()

@@ -77,6 +77,8 @@ def _complete(tx: Tx, run: Run, sections: list[Section], files: list[File]) -> N
         fallbacks.cancel_as_answered(tx, run.agent_id, discussion_id)
     for discussion_id in silent:
         _note_silence(tx, running, discussion_id, gets_tick=discussion_id in told)
+    if not told.issuperset(silent):
+        thread_requests.tell_of_untold(tx, run, silent)
     answers, is_split = dict(posted), len(run.discussions) > 1 and any(section.number for section in sections)
     if linked:
         _link(tx, run, posted[newest], linked, told)

@@ -11,7 +11,7 @@ from core.domain.jobs import Progress
 from core.domain.records import Run, RuntimeRecord, Upload, WorkerLease
 from core.domain.states import RunState
 from core.execution import answers, prompt_store, publishing, run_files, starting, worker_facts
-from core.queueing import approvals, live_lines, queue, runs, thread_requests
+from core.queueing import approvals, live_lines, places, queue, runs, thread_requests
 from core.runtimes.protocol import CheckIn, JobSourceRefusal, Orders, Result, Verdict
 from core.store import Topic, Tx, queries
 
@@ -44,6 +44,8 @@ def check_in(tx: Tx, report: CheckIn) -> Orders:
     room = min(report.max_runs - len(held | listed), STARTS_PER_CHECK_IN) if runtime else 0
     startable = tx.column(queries.STARTABLE, runtime=report.runtime, count=room) if room > 0 else []
     started = [job for run_id in startable if (job := starting.start(tx, run_id, report.worker))]
+    if 0 < report.max_runs <= len(held) + len(started):
+        places.note_full(tx, report.worker, report.max_runs)
     if len(startable) == STARTS_PER_CHECK_IN or len(started) < len(startable):
         tx.topics.add(Topic.RUNS)
     return Orders(lease, start=(*jobs, *started), end=tuple(listed - held), verdicts=tuple(verdicts), publish=publish)
@@ -71,6 +73,7 @@ def dismiss(tx: Tx, worker_id: str, *, only_if_lapsed: bool = False) -> None:
     if not worker or (only_if_lapsed and worker.lease_until >= time.time()):
         return
     tx.remove(worker)
+    places.forget(tx, worker.id)
     runtime = tx.roster.runtimes.get(worker.runtime)
     if runtime and runtime.kind == "remote" and not tx.find(WorkerLease, runtime=runtime.id):
         _set_state(tx, runtime, online=False, problem=None)

@@ -60,11 +60,17 @@ def _start(tx: Tx, run_id: int, worker: str) -> Job | None:
     job, skipped = prompts.write(tx, run, triggers, requests)
     if skipped:
         tx.change(run, skipped=skipped)
-    thread_status.show(tx, run)
+    _show_start(tx, run, triggers, requests)
+    return job
+
+
+def _show_start(tx: Tx, run: Run, triggers: list[Trigger], requests: dict[int, Comment]) -> None:
+    """Reacts to each comment that the run takes. Where there is only one, the thread's status says as much."""
+    if thread_status.show(tx, run) and len(requests) == 1:
+        return
     told = thread_requests.to_tell(thread_requests.served_by(tx, run).values())
     for comment_id in dict.fromkeys(each.comment_id for each in triggers if each.discussion_id in told):
         outbox.react(tx, requests[comment_id])
-    return job
 
 
 def _admitted(tx: Tx, run: Run) -> tuple[list[Trigger], dict[int, Comment], list[Trigger]]:

@@ -40,7 +40,7 @@ def _draft(member_id: str, named: AgentOrTeam, requests: list[Comment]) -> Draft
         issue_id=first.issue_id,
         discussion_id=first.discussion_id,
         member_id=member_id,
-        markup=text,
+        markup=f"asked `@{named.handle}` to answer again.",
         text=text,
         mentions=Mentions(names=(Name("typed", named.folded),)),
         repeats=tuple(each.id for each in requests),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from core import outbox
 from core.domain import access
 from core.domain.notices import Notice
-from core.domain.records import AgentOrTeam, Discussion, Run, Trigger
+from core.domain.records import AgentOrTeam, Comment, Discussion, Run, Trigger
 from core.domain.states import Cause, TriggerState
 from core.queueing import gate, pauses, queue, thread_requests
 from core.queueing.triggers import move
@@ -53,10 +53,12 @@ def pause(tx: Tx, trigger: Trigger, cause: Cause) -> None:
 
 
 def block(tx: Tx, trigger: Trigger, cause: Cause) -> None:
-    """Ends a hand-off that the gate has refused, and says why in its thread."""
+    """Ends a trigger that the gate has refused, and says why in its thread."""
     move(tx, trigger, TriggerState.BLOCKED, cause=cause)
     called = tx.roster[trigger.team_id or trigger.agent_id].handle  # a refusal does not give away a team's leader
-    outbox.to_thread(tx, Notice.HAND_OFF_BLOCKED, trigger.issue_id, trigger.discussion_id, agent=called, cause=cause)
+    is_hand_off = trigger.named and tx.get(Comment, trigger.comment_id).agent_id
+    notice = Notice.HAND_OFF_BLOCKED if is_hand_off else Notice.DROPPED
+    outbox.to_thread(tx, notice, trigger.issue_id, trigger.discussion_id, agent=called, cause=cause)
 
 
 def _passes_gate(tx: Tx, trigger: Trigger) -> bool:

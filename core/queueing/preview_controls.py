@@ -2,22 +2,24 @@
 
 from core.domain.copies import Copy, Outdated
 from core.domain.records import Comment, Preview, Run, Trigger
-from core.domain.states import PreviewState, TriggerState
+from core.domain.states import ACTIVE, PreviewState, TriggerState
 from core.queueing import previews, runs
 from core.store import Tx
 
 
-def stop(tx: Tx, member_id: str, subject: Preview | Comment, agent_id: int) -> None:
+def stop(tx: Tx, member_id: str, subject: Preview | Comment, agent_id: int) -> Outdated | None:
     """Stops the agent's work in each thread that these comments are in."""
     threads_by_run: dict[int, set[int]] = {}
     for trigger in _released(tx, subject, agent_id):
-        threads_by_run.setdefault(trigger.run_id or 0, set()).add(trigger.discussion_id)
+        if tx.get(Run, trigger.run_id).state in ACTIVE:
+            threads_by_run.setdefault(trigger.run_id or 0, set()).add(trigger.discussion_id)
     for run_id, threads in sorted(threads_by_run.items(), reverse=True):  # a follow-up before the run ahead of it
         if len(threads) > 1 and threads.issuperset(tx.get(Run, run_id).discussions):
             runs.stop(tx, member_id, run_id)
         else:
             for discussion_id in sorted(threads):
                 runs.stop(tx, member_id, run_id, discussion_id)
+    return None if threads_by_run else Outdated.ENDED
 
 
 def interrupt(

@@ -136,7 +136,11 @@ def wait_for_start(tx: Tx, triggers: Iterable[Trigger]) -> None:
 
 
 def on_deadline(tx: Tx, preview: Preview) -> None:
-    if preview.starts_at and tx.now >= preview.starts_at:
+    is_due = preview.starts_at and tx.now >= preview.starts_at
+    if is_due and _asks_former_assignee(tx, preview):
+        _stop_countdown(tx, preview)
+        show(tx, preview)
+    elif is_due:
         release(tx, _close(tx, preview, PreviewState.STARTED))
     elif tx.now >= preview.created_at + EXPIRE_AFTER_SECONDS:
         for trigger in _close(tx, preview, PreviewState.EXPIRED):
@@ -218,6 +222,12 @@ def _check_for_skipping(tx: Tx, preview: Preview, copy: Copy | None) -> Outdated
     if outdated == Outdated.MORE_COMMENTS:
         _stop_countdown(tx, preview)  # its author does not want all of it to start
     return None if outdated in (Outdated.OTHER_TICKS, Outdated.OTHER_ASSIGNEE) else outdated
+
+
+def _asks_former_assignee(tx: Tx, preview: Preview) -> bool:
+    assignee_id = tx.get(Issue, preview.issue_id).assignee_id
+    asked = tx.all(Trigger, preview_id=preview.id, state=TriggerState.HELD, source=Source.ASSIGNEE)
+    return any((each.team_id or each.agent_id) != assignee_id for each in asked)
 
 
 def _stop_countdown(tx: Tx, preview: Preview) -> None:

@@ -36,6 +36,7 @@ def end(tx: Tx, run: Run, state: RunState, **changes: Any) -> Run:
 
 def fail(tx: Tx, run: Run, cause: Cause | None, failure: str | None = None) -> None:
     run = end(tx, run, RunState.FAILED, cause=cause, failure=failure, has_line=True)
+    thread_requests.tell_of_untold(tx, run)
     handoffs.follow(tx, run, {})
     unattended.note_end(tx, run, queue.triggers_of(tx, run))
 
@@ -139,6 +140,7 @@ def halt(tx: Tx, run: Run, cause: Cause, stopped_by: str | None = None, requeue:
     for discussion_id in thread_requests.served_by(tx, run):
         thread_requests.fold(tx, run, discussion_id)
     if cause != Cause.CLOSED:
+        thread_requests.tell_of_untold(tx, run)
         handoffs.follow(tx, run, {})
     return run
 

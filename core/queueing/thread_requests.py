@@ -4,9 +4,10 @@ A request has its own requesters and its own status line. Its state is its run's
 its triggers are moved to another run.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from core import outbox
+from core.domain.notices import Notice
 from core.domain.records import OutboxEntry, OutboxKind, Run, ThreadRequest, Trigger
 from core.domain.states import RunState
 from core.store import Tx, queries
@@ -100,6 +101,15 @@ def to_tell(requests: Iterable[ThreadRequest]) -> set[int]:
         for member_id in request.requesters:
             by_person.setdefault(member_id, []).append(request.discussion_id)
     return {id for ids in by_person.values() for id in ids[-THREADS_TOLD_PER_PERSON:]}
+
+
+def tell_of_untold(tx: Tx, run: Run, unanswered: Collection[int] | None = None) -> None:
+    """Says in the newest thread of an ended run how many of its threads, or of `unanswered`, get no word."""
+    requests = served_by(tx, run)
+    told = to_tell(requests.values()) | {id for id, each in requests.items() if each.line_ts and run.has_line}
+    if untold := set(requests if unanswered is None else unanswered) - told:
+        details = {"agent": tx.roster[run.agent_id].handle, "count": f"{len(untold):,}", "ending": run.state}
+        outbox.to_thread(tx, Notice.ALSO_ENDED, run.issue_id, next(reversed(requests)), 0, **details)
 
 
 def _refresh(tx: Tx, run: Run, requests: list[ThreadRequest]) -> None:

@@ -8,7 +8,7 @@ from core.domain import access, refusals, tool_access
 from core.domain.copies import row_of
 from core.domain.records import AgentOrTeam, Issue, Member, Run, Target, Trigger
 from core.domain.states import LIVE, UNRELEASED, Cause, Source, TriggerState
-from core.queueing import branches, gate, queue, runs
+from core.queueing import branches, gate, places, queue, runs
 from core.store import Tx
 
 
@@ -17,6 +17,7 @@ class Outlook(Enum):
     JOINS = auto()
     FOLLOWS = auto()
     OFFLINE = auto()
+    FULL = auto()  # its runtime has no free place
     BEHIND_ANOTHER = auto()  # another agent has their shared branch first
     PAUSES = auto()  # its branch holds changes that someone has to accept with Continue
 
@@ -85,7 +86,9 @@ def _outlook(tx: Tx, trigger: Trigger, goes_first: AgentOrTeam | None) -> Outloo
         return Outlook.JOINS
     if queue.running(tx, *place):
         return Outlook.FOLLOWS
-    return Outlook.BEHIND_ANOTHER if goes_first else Outlook.STARTS
+    if goes_first:
+        return Outlook.BEHIND_ANOTHER
+    return Outlook.FULL if runtime and places.are_all_taken(tx, runtime.id) else Outlook.STARTS
 
 
 def _problem(tx: Tx, trigger: Trigger) -> str | None:

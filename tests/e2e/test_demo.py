@@ -145,13 +145,34 @@ async def test_try_it_asks_before_it_replaces_a_half_written_message(chat):
 
 async def test_on_a_phone_a_preview_shows_in_the_thread_that_covers_it_and_keeps_the_focus(stage, open_page):  # noqa: F811
     chat = await open_page(stage.sandbox.url, PHONE)
-    await chat.say("@reviewer @coder look at the cart")
+    await chat.say("@tester @coder look at the cart")
     await chat.open_thread("look at the cart")
     await chat.thread.get_by_role("button", name="☑ Ticked: @coder").click()
     await expect(chat.thread.get_by_role("button", name="☐ Unticked: @coder")).to_be_in_viewport()
     await chat.thread.get_by_role("button", name="Start", exact=True).press("Enter")
     await expect(chat.thread.get_by_role("button", name="Start", exact=True)).to_have_count(0)
     await expect(chat.message("Only visible to you", chat.thread)).to_be_focused()
+
+
+async def test_the_menu_under_an_answer_shows_the_cost_and_runs_it_again_on_a_phone(stage, open_page):  # noqa: F811
+    chat = await open_page(stage.sandbox.url, PHONE)
+    await chat.say("@reviewer look at the cart")
+    await press(chat.channel, "Start now")
+    await chat.open_thread("look at the cart")
+    for entry, shown in [("Steps, time and cost", "It cost $0.02"), ("Run again", "to answer again")]:
+        await chat.thread.get_by_role("button", name="More options").click()
+        await chat.page.get_by_role("menuitem", name=entry).click()
+        await expect(chat.message(shown, chat.thread)).to_be_visible()
+    await expect(chat.thread.get_by_role("button", name="More options")).to_have_count(2)
+
+
+async def test_a_thread_shows_slacks_status_under_the_agents_name(clock, open_page):  # noqa: F811
+    async with Stage(assemble(), {}, clock=clock, rehearsal=Rehearsal(seconds=600)) as stage:
+        chat = await open_page(stage.sandbox.url)
+        await chat.open_thread("Mention an agent by its handle")
+        await chat.reply("@reviewer take your time")
+        await press(chat.thread, "Start now")
+        await expect(chat.thread.get_by_role("status")).to_have_text("Reviewer is working…")
 
 
 async def test_a_rehearsal_agents_words_show_while_it_writes(open_page):  # noqa: F811

@@ -36,6 +36,16 @@ async def test_only_the_last_part_of_an_answer_has_the_menu(company, channel):
     assert [each["blocks"][-1]["type"] for each in thread.seen() if "username" in each] == ["markdown", "actions"]
 
 
+@pytest.mark.parametrize(("text", "has_menu"), [("", [False, True]), ("Here.", [True, False, False])])
+async def test_an_answer_with_files_has_one_menu_even_without_words(company, channel, text, has_menu):
+    laptop = Laptop(company)
+    thread = await laptop.take(channel)
+    await laptop.answer(text, files={"a.txt": b"a", "b.txt": b"b"})
+    assert ["answer_menu" in str(each.get("blocks")) for each in thread.seen() if "username" in each] == has_menu
+    await choose(company, thread, "Run again", newest=not text)
+    assert len((await laptop.check_in()).start) == 1
+
+
 async def test_run_again_asks_in_the_thread_for_whoever_chose_it_and_a_second_click_adds_nothing(company, channel):
     thread = await answered(company, channel)
     for _ in range(2):
@@ -43,6 +53,7 @@ async def test_run_again_asks_in_the_thread_for_whoever_chose_it_and_a_second_cl
     assert requests(company.call("reviewer")) == [
         "@reviewer please answer the request of Fri 2027-01-15 08:00 UTC again, from the start."
     ]
+    assert thread.notices() == ["*Bob* asked `@reviewer` to answer again."]
     assert "already has a request" in thread.private(by=company.bob)[-1]
     await company.answer("reviewer", "Better.")
     assert [run.requesters for run in company.stored(Run)] == [("UADA",), ("UBOB",)]

@@ -22,6 +22,7 @@ async def test_ask_posts_nothing_until_send_and_then_starts_the_ticked_agents(co
 async def test_sending_twice_posts_once_and_a_late_cancel_shows_the_run(company, channel):
     await channel.command("/beckon ask @reviewer look")
     stale = dict(ephemerals(channel)[0])
+    company.sandbox.faults.refuse("response_url", "expired_url")  # so the first click leaves the preview there
     for action in ("preview_start", "preview_start", "preview_cancel"):
         await company.click(stale, action)
     assert (len(channel.notices()), len(company.calls())) == (1, 1)
@@ -73,3 +74,9 @@ async def test_read_back_from_history_it_is_still_its_authors_comment_or_note(co
         (company.bob.id, "plain", "hello"),
         (company.ada.id, "note", "aside"),
     ]
+
+
+async def test_the_sent_comment_takes_the_place_of_its_preview(channel):
+    await channel.command("/beckon ask @reviewer look")
+    await channel.click("preview_start")
+    assert (channel.private(), len(channel.notices())) == ([], 1)

@@ -25,7 +25,7 @@ async def test_an_unfurl_or_a_mended_typo_never_repeats_a_run(company, channel):
     await channel.edit(thread.root, "have a good look")
     await channel.edit(thread.root, "@reviewer have a good look")
     await company.wait(15)
-    assert (len(company.calls()), len(channel.private())) == (1, 1)
+    assert (len(company.calls()), channel.private()) == (1, [])
 
 
 async def test_a_run_that_has_not_started_reads_the_new_text(company, channel):

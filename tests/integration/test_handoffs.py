@@ -53,7 +53,7 @@ async def test_agents_that_keep_naming_each_other_are_held_behind_continue(compa
     thread = await channel.ask("@reviewer go")
     await ping_pong(company, 3)
     assert company.running() == []
-    assert "hand-off to `@coder` waits" in thread.notices()[-1]
+    assert "`@coder` waits: the agents have taken many turns" in thread.notices()[-1]
 
     await thread.click("chain_continue")
     await ping_pong(company, 2, "coder", "reviewer")
@@ -140,7 +140,7 @@ async def test_many_agents_that_all_name_each_other_wait_behind_one_continue(com
 
     await thread.click("chain_continue")
     assert (len(company.calls()), len(pauses(thread)), notified(company)) == (11, 1, [ADA])
-    assert sum("continued the hand-offs" in each for each in thread.notices()) == 1
+    assert sum(each.startswith("*Ada* let `@") for each in thread.notices()) == 1
 
 
 @pytest.fixture
@@ -174,4 +174,4 @@ async def test_continue_does_not_approve_a_hand_off_that_its_copy_did_not_show(c
     await company.answer("planner", "@private go")
     await company.click(copy, "chain_continue")
     assert company.running() == ["coder"]
-    assert "hand-off to `@private` waits" in thread.notices()[-1]
+    assert "`@private` waits: someone who may not run it" in thread.notices()[-1]

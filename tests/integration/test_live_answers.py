@@ -36,16 +36,37 @@ async def report(laptop, **progress):
     return seconds
 
 
-async def test_a_quick_run_makes_three_calls_and_shows_only_slacks_status_under_the_agents_name(company, channel):
+@pytest.mark.parametrize("answer", [{"text": "Done."}, {"text": "NO_REPLY"}, {"text": "", "files": {"a.txt": b"a"}}])
+@pytest.mark.parametrize("in_thread", [False, True])
+async def test_a_quick_run_makes_at_most_three_calls_and_has_no_line(company, channel, laptop, answer, in_thread):
     await company.restart(workspace={"preview": "auto"})
+    await laptop.check_in()
+    earlier = await channel.say("hello")
     company.sandbox.calls.clear()
-    thread = await channel.say("@reviewer go")
-    assert (status(company, thread).name, status(company, thread).text) == ("Reviewer", "is working…")
+    thread = await (earlier if in_thread else channel).say("@sleepy go")
+    await laptop.check_in()
     await company.wait(1.9)
-    await company.answer("reviewer")
-    made = sorted(call.method for call in company.sandbox.calls if not call.method.startswith(("users.", "conv")))
-    assert made == ["assistant.threads.setStatus", "chat.postMessage", "reactions.add"]
-    assert (status(company, thread), thread.notices()) == (None, [])
+    await laptop.answer(**answer)
+    assert len(company.sandbox.calls) <= 3
+    assert (company.stored(Run)[0].state, status(company, thread), thread.notices()) == ("complete", None, [])
+
+
+async def test_a_start_shows_at_once_where_its_author_is_looking(company, channel):
+    thread = await channel.ask("@coder go")
+    assert (status(company, thread), [each["name"] for each in thread.seen()[0]["reactions"]]) == (None, ["eyes"])
+    await thread.ask("@reviewer go")
+    assert (status(company, thread).name, status(company, thread).text) == ("Reviewer", "is working…")
+    assert not thread.seen()[1].get("reactions")
+
+
+async def test_each_of_several_replies_that_a_run_takes_gets_eyes(channel):
+    thread = await (await channel.say("hello")).say("@reviewer one")
+    await thread.ask("@reviewer two")
+    assert [bool(each.get("reactions")) for each in thread.seen() if not each.get("is_ephemeral")] == [
+        False,
+        True,
+        True,
+    ]
 
 
 @pytest.mark.parametrize("ending", ["no reply", "failure", "stop", "deletion", "line"])
@@ -66,13 +87,13 @@ async def test_slacks_status_does_not_outlast_what_it_says(company, channel, end
 async def test_a_status_that_lands_after_the_answer_is_cleared(company, channel):
     company.sandbox.faults.delay("assistant.threads.setStatus", 0.3)
     company.model.respond = lambda call: "Done."
-    thread = await channel.ask("@reviewer go")
+    thread = await (await channel.say("hello")).ask("@reviewer go")
     assert (thread.answers(), status(company, thread)) == ([("Reviewer", "Done.")], None)
 
 
 async def test_a_slack_without_thread_status_loses_nothing_else(company, channel):
     company.sandbox.workspace.settings.thread_status_is_retired = True
-    thread = await channel.ask("@reviewer go")
+    thread = await (await channel.say("hello")).ask("@reviewer go")
     await company.answer("reviewer")
     assert (thread.answers(), thread.notices(), company.direct().notices()) == ([("Reviewer", "Done.")], [], [])
 

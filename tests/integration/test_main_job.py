@@ -17,7 +17,7 @@ async def test_mention_preview_untick_answer_and_plain_reply(company, channel):
     assert company.running() == ["reviewer"]
 
 
-async def test_a_short_run_in_a_known_thread_costs_a_preview_a_reaction_a_status_and_a_post(company, channel):
+async def test_a_short_run_in_a_known_thread_costs_a_preview_a_status_and_a_post(company, channel):
     thread = await channel.ask("@reviewer hello")
     await company.answer("reviewer")
     company.sandbox.calls.clear()
@@ -25,6 +25,5 @@ async def test_a_short_run_in_a_known_thread_costs_a_preview_a_reaction_a_status
     await thread.ask("one more thing")
     await company.answer("reviewer")
 
-    first, *side_by_side, last = [call.method for call in company.sandbox.calls]
-    assert (first, last) == ("chat.postEphemeral", "chat.postMessage")
-    assert sorted(side_by_side) == ["assistant.threads.setStatus", "reactions.add"]
+    made = [call.method for call in company.sandbox.calls]
+    assert made == ["chat.postEphemeral", "assistant.threads.setStatus", "chat.postMessage"]

@@ -40,4 +40,5 @@ async def test_a_message_that_arrives_again_is_one_comment_and_one_run(company, 
     company.sandbox.workspace.emit("message.channels", thread.root | {"event_ts": thread.ts})
     await company.settle()
     await company.wait(15)
-    assert (len(channel.private()), len(company.calls())) == (1, 1)
+    previews = [call for call in company.sandbox.calls if call.method == "chat.postEphemeral"]
+    assert (len(previews), len(company.calls())) == (1, 1)

@@ -185,6 +185,7 @@ async def test_changing_how_a_channel_merges_runs_no_agent_twice_at_once(company
 
 async def test_stop_in_a_preview_reaches_the_retry(company, channel):
     thread = await channel.ask("@reviewer one")
+    await channel.say("!why")
     await company.fail("reviewer")
     await thread.click("run_retry")
     await channel.click("run_stop")

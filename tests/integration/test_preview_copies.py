@@ -12,7 +12,7 @@ ada = surfaces.ada
 
 @pytest.mark.parametrize("action", ["preview_toggle:reviewer", "preview_cancel", "preview_start", "preview_asking"])
 async def test_a_click_on_the_first_comments_copy_does_not_reach_a_second_comment_unseen(company, channel, action):
-    await channel.say("@reviewer first")
+    await channel.say("@reviewer @sleepy first")
     await channel.say("@reviewer second")
     old = ephemerals(channel)[0]
     await company.click(old, action)
@@ -137,6 +137,28 @@ async def test_start_for_a_comment_whose_assignee_has_changed_asks_again(company
     assert preview(channel) == {"coder": "Assignee at the time · starts when you press Start"}
 
 
+@pytest.mark.parametrize("change", ["unassign", "assign @reviewer", "assign @Bob"])
+async def test_a_countdown_asks_again_before_it_starts_a_former_assignee(company, channel, change):
+    await assign(channel, "coder")
+    await channel.say("what is next?")
+    await channel.command(f"/beckon {change}", by=company.bob)
+    await company.wait(15)
+    assert company.calls() == []
+    assert "The assignee was changed" in channel.private()[-1]
+    await channel.click("preview_start")
+    assert company.running() == ["coder"]
+
+
+async def test_stop_in_a_preview_whose_run_has_ended_says_so_and_goes(company, channel):
+    await channel.ask("@sleepy look")
+    laptop = Laptop(company)
+    await laptop.check_in()
+    await laptop.answer()
+    await channel.click("run_stop")
+    assert "The run had already ended, so this click stopped nothing" in channel.private()[0]
+    assert (preview(channel), buttons(ephemerals(channel)[0])) == ({"sleepy": "Mentioned · ran (run 1)"}, {})
+
+
 async def test_the_fallbacks_row_names_whoever_is_assignee_now(company, channel):
     await assign(channel, "coder")
     thread = await answered(company, channel)
@@ -157,9 +179,11 @@ async def test_when_two_people_assign_at_once_only_the_last_assignee_starts(comp
 
 
 async def test_stop_in_a_preview_of_two_keeps_the_other_row(company, channel):
-    await channel.ask("@reviewer @coder look")
+    await channel.say("@reviewer @coder look")
+    await company.wait(15)
+    await channel.click("preview_start")
     [shown] = ephemerals(channel)
-    await company.click(shown, "run_stop", shown["blocks"][1]["accessory"]["value"])
+    await company.click(shown, "run_stop", shown["blocks"][2]["accessory"]["value"])
     assert preview(channel) == {"reviewer": "Mentioned · was stopped (run 1)", "coder": "Mentioned · started (run 2)"}
     await channel.click("run_stop")
     assert company.running() == []

@@ -2,7 +2,9 @@
 
 import pytest
 
+from core.domain.records import Throttle
 from tests.support import surfaces
+from tests.support.laptop import Laptop
 from tests.support.rows import answered, assign, ephemerals, preview
 from tests.support.screens import buttons
 
@@ -39,6 +41,34 @@ async def test_auto_previews_a_busy_agent_a_suggestion_and_an_edit(company, chan
     await channel.say("@planner and @codr")
     await channel.edit((await channel.say("hello")).root, "@private hello")
     assert (company.running(), len(thread.private()), len(channel.private())) == (["reviewer"], 1, 2)
+
+
+async def test_auto_previews_an_agent_for_as_long_as_its_runtime_is_full(company, channel):
+    await company.restart(workspace={"preview": "auto"}, runtimes={"local": {"max_runs": 1}})
+    await channel.say("@reviewer first")
+    await channel.say("@coder second")
+    assert preview(channel) == {"coder": "Mentioned · waits for its turn, because its runtime is full"}
+    await channel.click("preview_start")
+    assert preview(channel) == {"coder": "Mentioned · queued for its runtime, which was full (run 2)"}
+    for handle in ("reviewer", "coder"):
+        await company.answer(handle)
+    await channel.say("@planner third")
+    assert (company.running(), len(channel.private())) == (["planner"], 1)
+
+
+async def test_a_runtime_is_full_only_if_each_of_its_workers_is(company, channel):
+    await company.restart(workspace={"preview": "auto", "merge": "discussion"})
+    first, second = Laptop(company), Laptop(company, "laptop-2")
+    for laptop in (first, second):
+        await laptop.check_in(max_runs=1)
+    for laptop in (first, second):
+        await channel.say("@sleepy go")
+        await laptop.check_in(max_runs=1)
+    await channel.say("@sleepy go")
+    assert (len(first.jobs), len(second.jobs), len(channel.private())) == (1, 1, 1)
+
+    await second.vanish()
+    assert [each.id for each in company.stored(Throttle) if "laptop-" in each.id] == ["full:laptop-1:1"]
 
 
 async def test_auto_previews_a_reply_once_someone_else_has_spoken(company, channel):
@@ -83,6 +113,28 @@ async def test_a_countdown_never_says_that_an_agent_starts_now(company, channel)
     await channel.click("preview_toggle:reviewer")
     await channel.click("preview_toggle:reviewer")
     assert preview(channel) == {"reviewer": "Mentioned · starts when you press Start"}
+
+
+@pytest.mark.parametrize(("second", "stays"), [("@coder", False), ("@sleepy", True), ("@private", True)])
+async def test_start_removes_a_preview_unless_an_agent_waits_or_is_refused(company, channel, second, stays):
+    await channel.ask(f"@reviewer {second} look", by=company.bob)
+    assert "reviewer" in company.running()
+    assert bool(channel.private(by=company.bob)) == stays
+
+
+async def test_a_first_comment_is_offered_one_way_to_have_fewer_previews(channel):
+    await channel.say("@reviewer look")
+    assert list(offered(channel).values()) == ["☑ Ticked", "Start now", "Cancel", "Skip previews like this"]
+
+
+async def test_why_offers_to_call_a_fallback_off_once_its_preview_is_gone(company, channel):
+    thread = await answered(company, channel)
+    await assign(channel, "coder")
+    await thread.ask("why?")
+    await thread.say("!why")
+    await thread.click("preview_toggle_fallback")
+    await company.wait(300)
+    assert company.running() == ["reviewer"]
 
 
 async def test_a_second_person_in_an_agents_thread_is_offered_to_mute_it(company, channel):

@@ -97,13 +97,13 @@ async def test_a_channel_overrides_the_workspace_and_a_person_overrides_both(com
 
 
 async def test_dont_ask_in_this_thread_holds_for_one_person_in_one_thread_and_can_be_undone(company, channel):
-    thread = await channel.say("@reviewer look")
-    await channel.click("preview_asking")
+    thread = await (await channel.say("hello")).say("@reviewer look")
+    await thread.click("preview_asking")
     await thread.say("@coder look")
     await thread.say("@planner look", by=company.bob)
-    assert (company.running(), thread.private()) == (["coder", "reviewer"], [])
+    assert (company.running(), len(thread.private())) == (["coder", "reviewer"], 1)
 
-    await channel.click("preview_asking")
+    await thread.click("preview_asking")
     await thread.say("@private look")
     assert company.running() == ["coder", "reviewer"]
 
@@ -215,7 +215,7 @@ async def test_why_explains_a_comment_that_started_nobody(company, channel):
 
 
 async def test_only_the_authors_clicks_count(company, channel):
-    await channel.say("@reviewer look")
+    await channel.say("@reviewer @coder look")
     copy = company.sandbox.workspace.post_ephemeral(
         company.sandbox.workspace.channel(channel.id), company.admin.id, dict(ephemerals(channel)[0])
     )
@@ -224,7 +224,7 @@ async def test_only_the_authors_clicks_count(company, channel):
     assert channel.private(by=company.admin)[1:] == ["Only the comment's author can do that."] * 4
     assert company.running() == []
     await company.wait(15)
-    assert company.running() == ["reviewer"]
+    assert company.running() == ["coder", "reviewer"]
 
 
 async def test_a_named_agent_that_is_blocked_is_explained_every_time_even_with_previews_off(company, channel):

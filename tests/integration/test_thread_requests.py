@@ -231,3 +231,19 @@ async def test_of_a_backlog_only_each_persons_newest_threads_get_a_word(company,
     assert "answered here" in line(bobs) and "answered here" in line(adas[2])
     assert adas[0].notices() == adas[1].notices() == []
     assert "earlier threads (2)" in line(adas[3])
+
+
+@pytest.mark.parametrize("ending", ["failed", "was stopped", "had nothing to add"])
+async def test_a_backlog_with_no_answer_says_how_many_threads_get_no_word(company, channel, monkeypatch, ending):
+    monkeypatch.setattr(thread_requests, "THREADS_TOLD_PER_PERSON", 2)
+    await channel.ask("@reviewer keep busy")
+    threads = [await channel.ask(f"@reviewer {number}") for number in range(4)]
+    await company.answer("reviewer")
+    if ending == "failed":
+        await company.fail("reviewer")
+    elif ending == "was stopped":
+        await channel.say("!stop")
+    else:
+        await company.answer("reviewer", "NO_REPLY")
+    assert threads[0].notices() == threads[1].notices() == []
+    assert f"earlier threads (2), which get no word of this. It {ending}" in threads[3].notices()[-1]

@@ -116,6 +116,7 @@ async def test_an_app_that_answers_each_answer_in_a_new_thread_meets_the_fuse(co
     while (thread := await alert(channel, f"firing {turns}")).answers():
         turns += 1
     assert turns == 3
+    assert "`@reviewer` waits: this message came within a minute of an answer" in thread.notices()[-1]
     assert "Continue" in thread.notices()[-1]
 
 

@@ -1,4 +1,4 @@
-"""Starts the company's bot on the beckon.toml that a job's page in docs/ shows, which is the page's first TOML block."""
+"""Starts the company's bot on the beckon.toml that a job's page in docs/ shows in its first TOML block."""
 
 import re
 import tomllib

@@ -70,6 +70,7 @@ function threadPane(channel, ts) {
     message(root, "thread"),
     count && h("div", { class: "rule hint" }, `${count} ${count === 1 ? "reply" : "replies"}`),
     [...covered(channel, ts), ...(channel.threads[ts] ?? [])].sort((a, b) => a.ts - b.ts).map((each) => message(each, "thread")),
+    channel.statuses[ts] && h("p", { key: "status", class: "thread-status hint", role: "status" }, channel.statuses[ts]),
   ];
   return h(
     "section",
