@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from core import outbox
@@ -103,10 +104,7 @@ def recount(tx: Tx, run: Run) -> Run:
     thread_requests.update(tx, run, triggers)
     if not triggers:
         return move(tx, run, RunState.CANCELLED, has_line=False, ended_at=tx.now, due_at=None)
-    requesters = thread_requests.requesters_of(triggers)
-    if requesters != run.requesters:
-        _list_requesters(tx, run, requesters, tx.all(Requester, run_id=run.id))
-    return tx.change(run, discussions=_discussions(triggers), requesters=requesters)
+    return _note_served(tx, run, _discussions(triggers), thread_requests.requesters_of(triggers))
 
 
 def move(tx: Tx, run: Run, state: RunState, **changes: Any) -> Run:
@@ -143,11 +141,29 @@ def _join(tx: Tx, place: tuple[int, int, int], triggers: list[Trigger]) -> Run:
         show_if_offline(tx, run)
         tx.topics.add(Topic.RUNS)
         return tx.get(Run, run.id)
+    triggers = sorted(triggers, key=lambda trigger: trigger.position)
+    after_all = {"run_id": run.id, "discussion_id": run.discussions[-1], "position": triggers[0].position}
+    are_newest = not tx.column(queries.TRIGGER_OF_RUN_FROM, **after_all)
     for trigger in triggers:
         move_trigger(tx, trigger, TriggerState.RELEASED, run_id=run.id)
     for newcomer in set(thread_requests.requesters_of(triggers)) - set(run.requesters):
         run = tx.change(run, turn=min(run.turn, turns.next_turn(tx, run.runtime, newcomer)))
-    return recount(tx, run)
+    return _append(tx, run, triggers) if are_newest else recount(tx, run)
+
+
+def _append(tx: Tx, run: Run, triggers: Sequence[Trigger]) -> Run:
+    """Does what `recount` would for triggers that come after all the others, without reading those."""
+    thread_requests.extend(tx, run, triggers)
+    newest = _discussions(triggers)
+    discussions = (*filterfalse(set(newest).__contains__, run.discussions), *newest)
+    requesters = tuple(dict.fromkeys((*run.requesters, *thread_requests.requesters_of(triggers))))
+    return _note_served(tx, run, discussions, requesters)
+
+
+def _note_served(tx: Tx, run: Run, discussions: tuple[int, ...], requesters: tuple[str, ...]) -> Run:
+    if requesters != run.requesters:
+        _list_requesters(tx, run, requesters, tx.all(Requester, run_id=run.id))
+    return tx.change(run, discussions=discussions, requesters=requesters)
 
 
 def _add_run(tx: Tx, scope: int, triggers: Sequence[Trigger], **fields: Any) -> Run:

@@ -54,13 +54,24 @@ def update(tx: Tx, run: Run, triggers: Sequence[Trigger], passed_to: Run | None 
         if (members := wanted.pop(request.discussion_id, ())) != request.requesters:
             successor = passed_to.id if passed_to and not members else None
             changed.append(tx.change(request, requesters=members, passed_to=successor))
-    for discussion_id, members in wanted.items():
-        request = ThreadRequest(issue_id=run.issue_id, run_id=run.id, discussion_id=discussion_id, requesters=members)
-        changed.append(tx.add(request))
+    changed += [_add(tx, run, discussion_id, members) for discussion_id, members in wanted.items()]
     if run.has_line:
         _refresh(tx, run, changed)
     for request in changed if run.state == RunState.STOPPED else ():
         fold(tx, run, request.discussion_id)
+
+
+def extend(tx: Tx, run: Run, triggers: Sequence[Trigger]) -> None:
+    """Adds triggers to the requests of a waiting run. They must come after all that it has."""
+    changed = []
+    for discussion_id, asked in by_discussion(triggers).items():
+        members = requesters_of(asked)
+        if not (request := find(tx, run, discussion_id)):
+            changed.append(_add(tx, run, discussion_id, members))
+        elif newcomers := [each for each in members if each not in request.requesters]:
+            changed.append(tx.change(request, requesters=(*request.requesters, *newcomers), passed_to=None))
+    if run.has_line:
+        _refresh(tx, run, changed)
 
 
 def stopped_together(tx: Tx, run: Run, discussion_id: int) -> list[Run]:
@@ -110,6 +121,10 @@ def tell_of_untold(tx: Tx, run: Run, unanswered: Collection[int] | None = None) 
     if untold := set(requests if unanswered is None else unanswered) - told:
         details = {"agent": tx.roster[run.agent_id].handle, "count": f"{len(untold):,}", "ending": run.state}
         outbox.to_thread(tx, Notice.ALSO_ENDED, run.issue_id, next(reversed(requests)), 0, **details)
+
+
+def _add(tx: Tx, run: Run, discussion_id: int, members: tuple[str, ...]) -> ThreadRequest:
+    return tx.add(ThreadRequest(issue_id=run.issue_id, run_id=run.id, discussion_id=discussion_id, requesters=members))
 
 
 def _refresh(tx: Tx, run: Run, requests: list[ThreadRequest]) -> None:

@@ -56,6 +56,12 @@ THREADS_ACTIVE_SINCE = sa.select(discussions.c.ts).where(
 
 # Of several agents named at once the first counts, and triggers are numbered in the order of the text.
 # A fallback brings the assignee into the discussion only once it has fired.
+TRIGGER_OF_RUN_FROM = (
+    sa.select(triggers.c.id)
+    .where(_given(triggers.c.discussion_id), triggers.c.position >= sa.bindparam("position"))
+    .where(triggers.c.run_id + 0 == sa.bindparam("run_id"))  # the sum keeps the run's own index from being used
+    .limit(1)
+)
 TRIGGER_BEFORE = (
     sa.select(triggers)
     .where(_given(triggers.c.discussion_id), triggers.c.position < sa.bindparam("position"))

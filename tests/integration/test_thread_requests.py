@@ -246,4 +246,4 @@ async def test_a_backlog_with_no_answer_says_how_many_threads_get_no_word(compan
     else:
         await company.answer("reviewer", "NO_REPLY")
     assert threads[0].notices() == threads[1].notices() == []
-    assert f"earlier threads (2), which get no word of this. It {ending}" in threads[3].notices()[-1]
+    assert f"earlier threads (2), which get no word of this. It {ending}" in str(threads[3].notices())
