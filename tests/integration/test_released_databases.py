@@ -14,7 +14,7 @@ from core.queueing import previews
 from core.runtimes.protocol import CheckIn
 from core.store import Store, database
 from core.store.copy import copy_all
-from core.store.tables import TABLES
+from core.store.tables import TABLES, readings
 from tests.support.company import ADA, Clock
 
 DUMPS = sorted(Path(__file__).parents[1].glob("fixtures/schema-*.sql"))
@@ -25,7 +25,8 @@ def released(request, tmp_path, database_url):
     """The upgraded store, and how many rows each table had before."""
     with contextlib.closing(sqlite3.connect(tmp_path / "beckon.db")) as old:
         old.executescript(request.param.read_text(encoding="utf-8"))
-        names = [name for (name,) in old.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        tables = [name for (name,) in old.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        names = [name for name in tables if not name.startswith(("alembic_", "sqlite_", "comment_words"))]
         counts = {name: old.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in names}
     source = database.connect(f"sqlite:///{tmp_path}/beckon.db")
     database.migrate(source)
@@ -39,9 +40,9 @@ def released(request, tmp_path, database_url):
 def test_every_record_can_be_read(released):
     store, counts = released
     read = store.call(lambda tx: {table.name: len(tx.all(kind)) for kind, table in TABLES.items()})
-    kept = {name: count for name, count in counts.items() if name not in ("alembic_version", "sqlite_sequence")}
-    assert all(kept.values())
-    assert kept.items() <= read.items()
+    read["readings"] = len(store.call(lambda tx: tx.column(readings.select())))  # its rows are no records
+    assert all(counts.values())
+    assert counts.items() <= read.items()
 
 
 def test_an_undecided_preview_can_still_be_started(released):
