@@ -115,14 +115,14 @@ class Lookups:
     async def erase_if_missing(self, issue: Issue, rank: int) -> None:
         """Erases a channel that Slack no longer finds.
 
-        With the token of another workspace, Slack would find none. So it must still know someone who wrote there.
+        With the token of another workspace, Slack would find none. So it must still know someone from there.
         """
         try:
             await self._slack.insist("conversations.info", rank, channel=issue.channel)
         except Refused as refusal:
             if refusal.error == "channel_not_found" and not issue.dm_with:
-                speaker = await self._store.run(channels.last_speaker, issue.id)
-                if not speaker or await self._member(speaker, rank):
+                member_id = await self._store.run(channels.someone_from, issue.id)
+                if not member_id or await self._member(member_id, rank):
                     await self._store.run(channels.erase_missing, issue.channel)
 
     async def read_thread(self, channel_id: str, ts: str, oldest: str | None = None, rank: int = 0) -> None:

@@ -7,7 +7,18 @@ import sqlalchemy as sa
 
 from core import issues, outbox, retention
 from core.domain.notices import Notice
-from core.domain.records import Comment, Discussion, Issue, Preview, Run, ThreadRequest, Trigger, Workspace
+from core.domain.records import (
+    Automation,
+    ChannelInstruction,
+    Comment,
+    Discussion,
+    Issue,
+    Preview,
+    Run,
+    ThreadRequest,
+    Trigger,
+    Workspace,
+)
 from core.domain.states import UNRELEASED, Cause, CommentState, PreviewState, TriggerState
 from core.queueing import queue, runs
 from core.store import Topic, Tx, tables
@@ -131,8 +142,14 @@ def closed_in_public(tx: Tx) -> list[Issue]:
     return tx.select(Issue, _CLOSED_IN_PUBLIC)
 
 
-def last_speaker(tx: Tx, issue_id: int) -> str | None:
-    return next(iter(tx.column(_LAST_SPEAKER, issue_id=issue_id)), None)
+def someone_from(tx: Tx, issue_id: int) -> str | None:
+    """Returns who last wrote in the channel or, if no person's comment is stored, who has set something up there."""
+    people = [
+        *tx.column(_LAST_SPEAKER, issue_id=issue_id),
+        *(each.owner for each in tx.all(Automation, issue_id=issue_id)),
+        *(each.member_id for each in tx.all(ChannelInstruction, issue_id=issue_id)),
+    ]
+    return next(iter(people), None)
 
 
 def renumber(tx: Tx, old: str, new: str) -> None:

@@ -3,7 +3,7 @@
 import pytest
 
 from core.domain.records import Automation, ChannelInstruction, Comment, Issue, Prompt
-from tests.support.automations import schedule
+from tests.support.automations import alert, schedule, watch
 
 
 async def used_channel(company, *, private=False):
@@ -66,3 +66,14 @@ async def test_the_token_of_another_workspace_erases_nothing(company):
     company.sandbox.faults.refuse("users.info", "user_not_found", times=100)
     await while_down(company, "delete_channel", place)
     assert kinds_left(company) == [Comment, Prompt, Automation, ChannelInstruction]
+
+
+@pytest.mark.parametrize("is_other_workspace", [False, True])
+async def test_a_channel_of_only_alerts_is_erased_unless_the_token_is_another_workspaces(company, is_other_workspace):
+    place = company.add_channel("CPLACE", "place")
+    await watch(place)
+    await alert(place, "All is well")
+    if is_other_workspace:
+        company.sandbox.faults.refuse("users.info", "user_not_found", times=100)
+    await while_down(company, "delete_channel", place)
+    assert kinds_left(company) == ([Comment, Automation] if is_other_workspace else [])
