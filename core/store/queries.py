@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from core.domain.states import LIVE, CommentKind, CommentState, RunState, TriggerState
 from core.store.alert_queries import WAITS_FOR_ALERTS
 from core.store.branch_queries import WAITS_FOR_BRANCH
-from core.store.tables import comments, discussions, issues, outbox, prompts, runs, triggers, workers
+from core.store.tables import comments, discussions, issues, outbox, runs, triggers, workers
 
 
 def _is(column: sa.ColumnElement[Any], *states: str) -> sa.ColumnElement[bool]:
@@ -49,19 +49,18 @@ ROOTS_BEFORE = (
     .limit(sa.bindparam("count"))
 )
 _since = _given(comments.c.issue_id) & (comments.c.ts >= sa.bindparam("ts"))
-ANY_COMMENT_SINCE = sa.select(comments.c.id).where(_since).limit(1)
 THREADS_ACTIVE_SINCE = sa.select(discussions.c.ts).where(
     discussions.c.id.in_(sa.select(comments.c.discussion_id).where(_since))
 )
 
-# Of several agents named at once the first counts, and triggers are numbered in the order of the text.
-# A fallback brings the assignee into the discussion only once it has fired.
 TRIGGER_OF_RUN_FROM = (
     sa.select(triggers.c.id)
     .where(_given(triggers.c.discussion_id), triggers.c.position >= sa.bindparam("position"))
     .where(triggers.c.run_id + 0 == sa.bindparam("run_id"))  # the sum keeps the run's own index from being used
     .limit(1)
 )
+# Of several agents named at once the first counts, and triggers are numbered in the order of the text.
+# A fallback brings the assignee into the discussion only once it has fired.
 TRIGGER_BEFORE = (
     sa.select(triggers)
     .where(_given(triggers.c.discussion_id), triggers.c.position < sa.bindparam("position"))
@@ -104,11 +103,6 @@ RUNNING_ON_WORKER = sa.select(runs.c.id).where(
 LATEST_RUNS = sa.select(runs).order_by(runs.c.id.desc()).limit(sa.bindparam("count"))
 LATEST_RUNS_OF_ISSUE = LATEST_RUNS.where(_given(runs.c.issue_id))
 LAPSED_WORKERS = sa.select(workers.c.id).where(workers.c.lease_until < sa.bindparam("now"))
-PROMPTS_THAT_HOLD = sa.select(prompts).where(
-    _given(prompts.c.issue_id),
-    prompts.c.created_at >= sa.bindparam("since"),
-    sa.type_coerce(prompts.c.job, sa.Text).contains(sa.bindparam("fragment")),
-)
 
 LANES = sa.select(outbox.c.lane).group_by(outbox.c.lane).order_by(sa.func.min(outbox.c.id))
 FIRST_IN_LANE = sa.select(outbox).where(_given(outbox.c.lane)).order_by(outbox.c.id).limit(1)
