@@ -118,7 +118,8 @@ def row(row: Row, roster: Roster, zone: str, place: str, page: int) -> list[Json
     automation = row.automation
     where = "" if place != "home" else "your messages" if row.issue.dm_with else f"<#{row.issue.channel}>"
     if automation.state == AutomationState.PAUSED:
-        upcoming = f"*Paused:* {REASONS[automation.paused_for]}"
+        subject = "its agent will not start, because " if automation.paused_for in CAUSES else ""
+        upcoming = f"*Paused:* {subject}{REASONS[automation.paused_for]}"
     else:
         upcoming = "Next: " + (
             moment(automation.due_at, zone) if automation.due_at else "at the app's next such message"

@@ -43,7 +43,7 @@ def connect(url: str) -> sa.Engine:
             connect_args={name: value for name, value in POSTGRES.items() if name not in parsed.query},
         )
     except ImportError:
-        raise SetupError("PostgreSQL needs its driver. Install Beckon with the extra: beckon-slack[postgres]") from None
+        raise SetupError("PostgreSQL needs its driver. In Beckon's clone, run: pip install '.[postgres]'") from None
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:

@@ -115,6 +115,8 @@ async def test_it_pauses_when_its_owner_may_no_longer_run_the_agent(company, cha
     await company.wait(HOUR)
     assert (company.calls(), posts(channel), states(company)) == ([], [], ["paused"])
     assert f"<@{BOB}> your schedule" in channel.notices()[-1]
+    await channel.command("/beckon automations", by=company.bob)
+    assert "its agent will not start, because its Access" in channel.private(by=company.bob)[-1]
     assert "Access" in await press(channel, "resume", by=company.bob)
 
 

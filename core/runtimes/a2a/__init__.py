@@ -11,7 +11,5 @@ def build(name: str, config: A2aConfig, environ: Mapping[str, str]) -> Runtime:
     try:
         from core.runtimes.a2a.runtime import A2aRuntime
     except ModuleNotFoundError:
-        raise SetupError(
-            f"[runtimes.{name}] needs the A2A SDK. Install Beckon with the extra: beckon-slack[a2a]"
-        ) from None
+        raise SetupError(f"[runtimes.{name}] needs the A2A SDK. In Beckon's clone, run: pip install '.[a2a]'") from None
     return A2aRuntime(config, environ)

@@ -58,7 +58,7 @@ class ModelRuntime:
             if not re.fullmatch(r"[ -~]+", self._headers[header]):
                 return f"{name} is not set, or holds characters that no header has. Put it in .env, and restart."
         if config.provider == "gemini" and not _is_installed("google.genai"):
-            return "Gemini needs another library. Install it with: pip install 'beckon-slack[gemini]'"
+            return "Gemini needs another library. In Beckon's clone, run: pip install '.[gemini]'"
         if not self._connection:
             self._connecting()  # the first heartbeat warms up, so that the first run need not
         return None
