@@ -28,6 +28,7 @@ LEFT_BEHIND_SECONDS = 240
 CHANNELS_AT_ONCE = 100
 MANY_NEW_CHANNELS = 20
 HISTORY = ("conversations.history", "conversations.replies")
+Thread = tuple[float, str, str]  # the time of its last reply, its channel and its timestamp
 log = logging.getLogger(__name__)
 
 
@@ -70,16 +71,23 @@ class CatchUp:
         if new >= MANY_NEW_CHANNELS:  # one list costs fewer calls than asking for each author
             await _went_well("Reading the list of people", self._lookups.list_people(RANK, only_known=False))
         failed: set[str] = set()
+        maybe_edited: list[Thread] = []
         for gap in _in_order(found):
             if breaks != self._store.signals.counts[Topic.CATCH_UP]:
                 return failed | again
             is_thorough = after_a_break or gap.channel.id in again
             if is_thorough or quiet_too or _is_active(gap):
-                reading = self._read_channel(gap, listed_at, is_thorough)
+                reading = self._read_channel(gap, listed_at, is_thorough, maybe_edited)
                 if not await _went_well(f"Catch-up in {gap.channel.id}", reading):
                     failed.add(gap.channel.id)
         if not failed:
             await self._store.run(gaps.note_all_read)
+        # These come last, or one busy channel would keep new messages in all the others waiting.
+        for _, channel_id, ts in sorted(maybe_edited, reverse=True):
+            if breaks != self._store.signals.counts[Topic.CATCH_UP]:
+                return failed | again
+            if not await _went_well(f"Catch-up in {channel_id}", self._lookups.read_thread(channel_id, ts, None, RANK)):
+                failed.add(channel_id)
         if (after_a_break or quiet_too) and new < MANY_NEW_CHANNELS:
             await _went_well("Reading the list of people", self._lookups.list_people(RANK, only_known=True))
         for issue in await self._store.run(channels.closed_in_public) if quiet_too else ():
@@ -113,10 +121,12 @@ class CatchUp:
                 await self._store.run(channels.look_again, issue.channel)
         return list(are_open.values())
 
-    async def _read_channel(self, gap: Gap, listed_at: float, is_thorough: bool) -> None:
+    async def _read_channel(self, gap: Gap, listed_at: float, is_thorough: bool, maybe_edited: list[Thread]) -> None:
+        """Stores the channel's gap, and adds to `maybe_edited` its threads that show nothing new."""
         reader = ChannelReader(self._store, self._slack, self._lookups, gap, listed_at, is_thorough=is_thorough)
         self._latest = max(await reader.read(), self._latest)
         await self._store.run(gaps.close, gap, self._latest)
+        maybe_edited += [(at, gap.channel.id, ts) for ts, at in reader.maybe_edited.items()]
 
 
 def _is_active(gap: Gap) -> bool:

@@ -33,6 +33,7 @@ class ChannelReader:
         self._is_thorough = is_thorough
         self._replies_from = gap.start - (EDITS_WITHIN_SECONDS if is_thorough and gap.read_until else 0)
         self._compared_from = END_OF_TIME
+        self.maybe_edited: dict[str, float] = {}  # threads that `read` leaves out, with the time of their last reply
 
     async def read(self) -> float:
         """Stores the gap, and returns a timestamp of Slack's up to which nothing is missing.
@@ -81,7 +82,9 @@ class ChannelReader:
         for some in lookups.in_portions(roots[::-1]):
             batch = await self._lookups.batch(self._id, named, some, RANK)
             await self._store.run(lookups.take_roots, gap.channel, batch, some)
-        await self._read_threads(sorted(threads.keys() - shrunk, key=threads.__getitem__, reverse=True))
+        have_news = {raw.get("thread_ts") for raw in news} | {ts for ts, at in threads.items() if at >= gap.start}
+        self.maybe_edited |= {ts: threads[ts] for ts in threads.keys() - have_news - shrunk}
+        await self._read_threads(sorted(threads.keys() & have_news - shrunk, key=threads.__getitem__, reverse=True))
         for ts in sorted(shrunk, reverse=True):
             await self._lookups.read_thread(self._id, ts, None, RANK)
 

@@ -4,6 +4,7 @@ import itertools
 import pytest
 import sqlalchemy as sa
 
+from bot.inbound.catch_up import HISTORY
 from core.domain.records import Comment
 from core.inbound import channels
 from tests.support.automations import ALERTS, alert
@@ -358,6 +359,22 @@ async def test_after_a_break_the_most_recently_active_channels_and_threads_come_
     await company.restart()
     assert [call.args["channel"] for call in calls(company, "conversations.history")] == [channel.id, "CAAA", "CZOO"]
     assert [call.args["ts"] for call in calls(company, "conversations.replies")] == [threads[2].ts, threads[3].ts]
+
+
+async def test_every_channel_is_read_before_any_thread_is_searched_for_edits(company, channel):
+    other = company.add_channel("CZOO", "zoo")
+    await other.say("hello")
+    thread = await channel.say("hello")
+    reply = (await thread.say("a reply")).last
+    await company.wait(120)
+    await channel.say("later")
+    await company.restart()
+    async with downtime(company):
+        await thread.edit(reply, "@coder a reply")
+        company.sandbox.calls.clear()
+    read = [(call.method, call.args["channel"]) for call in company.sandbox.calls if call.method in HISTORY]
+    assert read == [(HISTORY[0], channel.id), (HISTORY[0], other.id), (HISTORY[1], channel.id)]
+    assert company.running() == ["coder"]
 
 
 async def test_a_channel_that_rounds_have_left_out_comes_before_the_most_recently_active(company, channel):
