@@ -2,8 +2,10 @@
 
 import asyncio
 import sqlite3
-from contextlib import asynccontextmanager, closing, contextmanager
+import time
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 
+import psycopg
 import sqlalchemy as sa
 
 from tests.support.postgres import Postgres
@@ -44,6 +46,11 @@ class Postgresql:
         await asyncio.to_thread(self._server.stop, "immediate")
         yield
         await asyncio.to_thread(self._server.start)
+
+    def shorten_takeover(self):
+        """Ends a dead deliverer's lease early. Otherwise kills come faster than takeovers, and little is posted."""
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url) as connection:
+            connection.execute("UPDATE workspace SET deliverer_until = %s", [time.time() + 1])
 
 
 def read(url):

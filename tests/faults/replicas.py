@@ -43,6 +43,7 @@ class Replicas:
     def __init__(self, count, folder, sandbox, database_url, breaks=()):
         self.running = []
         self.killed = []
+        self.after_deliverer_is_killed = lambda: None
         self._count, self._folder, self._breaks = count, folder, breaks
         self._environ = {
             "SLACK_API_URL": sandbox.api_url,
@@ -84,6 +85,8 @@ class Replicas:
         replica.kill()
         self.running.remove(replica)
         self.killed.append(replica)
+        if replica.delivers_since and all(replica.delivers_since > each.delivers_since for each in self.running):
+            self.after_deliverer_is_killed()
 
     def kill_all(self):
         for replica in list(self.running):

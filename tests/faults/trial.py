@@ -40,6 +40,8 @@ async def run(plan, folder):
             over_http() as tool_server,
         ):
             with Replicas(database.replicas, folder, sandbox, database.url, broken) as replicas:
+                if database.replicas > 1 and not plan.default_timers:
+                    replicas.after_deliverer_is_killed = database.shorten_takeover
                 return await _Trial(plan, folder, database, sandbox, (model, story_model), tool_server, replicas).run()
 
 
