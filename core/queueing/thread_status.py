@@ -13,7 +13,13 @@ from core.queueing import thread_requests
 from core.store import Tx, tables
 
 _comments = tables.comments.c
-_TWO_COMMENTS = sa.select(_comments.id).where(_comments.discussion_id == sa.bindparam("discussion_id")).limit(2)
+_ANY_REPLY = (
+    sa.select(_comments.id)
+    .join(tables.discussions, tables.discussions.c.id == _comments.discussion_id)
+    .where(_comments.discussion_id == sa.bindparam("discussion_id"))
+    .where(_comments.ts.is_distinct_from(tables.discussions.c.ts))
+    .limit(1)
+)
 
 
 def show(tx: Tx, run: Run) -> bool:
@@ -45,7 +51,7 @@ def note_shown(tx: Tx, entry: OutboxEntry) -> None:
 
 
 def _has_replies(tx: Tx, discussion_id: int) -> bool:
-    return len(tx.column(_TWO_COMMENTS, discussion_id=discussion_id)) > 1
+    return bool(tx.column(_ANY_REPLY, discussion_id=discussion_id))
 
 
 def _queue(tx: Tx, run: Run, discussion_id: int | None, **details: str) -> None:

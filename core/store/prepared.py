@@ -60,7 +60,12 @@ class _Prepared:
 _prepared: WeakKeyDictionary[Statement, dict[tuple[str, ...], _Prepared]] = WeakKeyDictionary()
 
 
-def rows(connection: sa.Connection, statement: Statement, values: Mapping[str, Any]) -> Sequence[Sequence[Any]]:
+def rows(
+    connection: sa.Connection, statement: Statement | sa.TextClause, values: Mapping[str, Any]
+) -> Sequence[Sequence[Any]]:
+    if isinstance(statement, sa.TextClause):  # it does not say what it returns
+        result = connection.execute(statement, values)
+        return result.all() if result.returns_rows else ()
     name = connection.dialect.name
     variants, key = _prepared.setdefault(statement, {}), (name, *values)
     prepared = variants.get(key) or variants.setdefault(key, _Prepared(_dialect(name), statement, key[1:]))

@@ -4,7 +4,7 @@ import pytest
 
 from core.domain.records import Throttle
 from tests.support import surfaces
-from tests.support.laptop import Laptop
+from tests.support.laptop import Laptop, crash
 from tests.support.rows import answered, assign, ephemerals, preview
 from tests.support.screens import buttons
 
@@ -44,7 +44,8 @@ async def test_auto_previews_a_busy_agent_a_suggestion_and_an_edit(company, chan
 
 
 async def test_auto_previews_an_agent_for_as_long_as_its_runtime_is_full(company, channel):
-    await company.restart(workspace={"preview": "auto"}, runtimes={"local": {"max_runs": 1}})
+    company.config["workspace"]["preview"], company.config["runtimes"]["local"]["max_runs"] = "auto", 1
+    await crash(company)
     await channel.say("@reviewer first")
     await channel.say("@coder second")
     assert preview(channel) == {"coder": "Mentioned · waits for its turn, because its runtime is full"}

@@ -217,6 +217,7 @@ async def codex(request, tmp_path, repository):
     adapter = ADAPTERS[getattr(request, "param", "maintained")]
     if not (shutil.which("node") and adapter.exists()):
         pytest.skip(f"needs Node and codex-acp: {INSTALL}")
+    adapter.chmod(0o755)  # npm does that only for the package whose command it links
     (tmp_path / "bin").mkdir(exist_ok=True)
     (tmp_path / "bin/codex-acp").symlink_to(adapter.resolve())
     environ = scratch_environ(tmp_path)
