@@ -1,7 +1,5 @@
 """This is catch-up's work in one channel: it reads the pages of its history, and the threads that have changed."""
 
-from collections.abc import Iterable
-
 from bot.inbound import lookups
 from bot.inbound.lookups import Lookups
 from bot.slack import Json, Slack
@@ -15,6 +13,7 @@ RANK = 100  # behind the lookups that someone is waiting for
 EDITS_WITHIN_SECONDS = 3600
 FIRST_PAGE, LATER_PAGES = 200, 999
 IDLE_PAGES = 10
+THREADS_PER_CHANNEL = 5
 ALWAYS_SHOWN_SECONDS = 30 * outbox.DAY  # a free plan hides older history, which is then not missing
 END_OF_TIME = "9999999999.999999"
 
@@ -97,10 +96,14 @@ class ChannelReader:
         until = gaps.ts_of(self._gap.latest_comment_at if self._is_thorough else self._gap.start)
         return await self._store.run(gaps.shrunk, self._id, listed, oldest, newest, until)
 
-    async def _read_threads(self, threads: Iterable[str]) -> None:
-        for ts in threads:
+    async def _read_threads(self, threads: list[str]) -> None:
+        """After a break it reads only the first few. Or a bot that keeps losing its socket would never get further."""
+        count = THREADS_PER_CHANNEL if self._is_thorough else len(threads)
+        for ts in threads[:count]:
             oldest = None if self._is_thorough else gaps.ts_of(self._replies_from)
             await self._lookups.read_thread(self._id, ts, oldest, RANK)
+        for some in lookups.in_portions(threads[count:]) if threads[count:] else ():
+            await self._store.run(gaps.read_later, self._id, some)
 
 
 def _answered_at(raw: Json) -> float:

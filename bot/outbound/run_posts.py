@@ -42,6 +42,7 @@ def status_line(tx: Tx, entry: OutboxEntry) -> Change | None:
         shows_progress=shows_progress,
         words=words,
         awaits_approval=shows_progress and bool(tx.find(Approval, run_id=run.id, state=ApprovalState.OPEN)),
+        offers_retry=runs.can_be_retried(run) and any(runs.to_retry(tx, run, entry.discussion_id).values()),
     )
     return Change(view, request.line_ts, "failure" if has_failed else "words" if words else "status")
 

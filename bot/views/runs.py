@@ -46,11 +46,13 @@ def status(
     shows_progress: bool = True,
     words: str = "",
     awaits_approval: bool = False,
+    offers_retry: bool = True,
 ) -> View:
     """Draws the status line of one thread's request. An edit would lose a custom name, so the text names the agent."""
     who, more = title(agent), [context(note) for note in left_out(run.skipped)]
     thread = request.discussion_id if request else None
-    control = stop_button(run.id, thread) if run.state in ACTIVE else _button("Retry", "run_retry", run.id, thread)
+    retry = _button("Retry", "run_retry", run.id, thread) if offers_retry else None
+    control = stop_button(run.id, thread) if run.state in ACTIVE else retry
     match run.state:
         case RunState.WAITING if is_offline:
             text = f"{who} waits for its runtime, *{escape(run.runtime)}*, which is offline."

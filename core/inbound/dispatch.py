@@ -55,6 +55,9 @@ def route_edit(tx: Tx, issue: Issue, discussion: Discussion, comment: Comment, *
             tx.remove(dropped)
         else:
             tx.change(dropped, is_edited_out=True)
+    for run in (tx.get(Run, each.run_id) for each in before if each.id in started):
+        if run.has_line and run.ended_at:  # whether it offers Retry may have changed
+            outbox.refresh_line(tx, run, discussion.id)
     if decision.rule in REFUSED:
         outbox.to_member(tx, REFUSED[decision.rule], author.id, comment)
     if decision.rule == Rule.NAMED and changes.added:

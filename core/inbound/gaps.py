@@ -4,7 +4,7 @@ How far a channel has been read (`Issue.read_until`) is always one of Slack's ow
 computer may differ from Slack's.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -15,7 +15,7 @@ from core.domain.records import Discussion, Issue, Workspace
 from core.domain.states import CommentState
 from core.inbound import channels
 from core.inbound.channels import Channel
-from core.store import Tx, queries, tables
+from core.store import Topic, Tx, queries, tables
 
 OVERLAP_SECONDS = 60  # history may show a message a little later than its timestamp says
 THREADS_WITHIN_SECONDS = 7 * outbox.DAY
@@ -90,6 +90,14 @@ def close(tx: Tx, gap: Gap, read_until: float) -> None:
         until = min(max(read_until, issue.read_until, 1), tx.now + limits.CLOCK_SKEW_SECONDS)
         if until != issue.read_until:
             channels.describe(tx, gap.channel.id, read_until=until)
+
+
+def read_later(tx: Tx, channel_id: str, threads: Iterable[str]) -> None:
+    """Flags threads as stale. They are then read even after a restart, so the gap need not wait for them."""
+    issue = issues.of_channel(tx, channel_id)
+    for ts in threads:
+        tx.change(issues.discussion(tx, issue, ts), is_stale=True)
+    tx.topics.add(Topic.LOOKUPS)
 
 
 def note_all_read(tx: Tx) -> None:

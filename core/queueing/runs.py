@@ -190,12 +190,17 @@ def may_retry(tx: Tx, member: Member, run: Run) -> bool:
     return any(_may_resume(tx, member, run, each) for each in thread_requests.served_by(tx, run).values())
 
 
+def to_retry(tx: Tx, run: Run, discussion_id: int | None) -> dict[int, list[Trigger]]:
+    """Returns, by run, the triggers that Retry in this discussion would queue again."""
+    tries = thread_requests.stopped_together(tx, run, discussion_id) if discussion_id else []
+    return {each.id: _retriable(tx, each, discussion_id) for each in tries or [run] if can_be_retried(each)}
+
+
 def retry(tx: Tx, member_id: str, run_id: int, discussion_id: int | None = None) -> Run:
     """Queues one discussion's request again or, without a discussion, each of the run's that the member may retry."""
     member, run = tx.get(Member, member_id), tx.locked(Run, run_id)
     agent = tx.roster[run.agent_id]
-    tries = thread_requests.stopped_together(tx, run, discussion_id) if discussion_id else []
-    asked = {each.id: _retriable(tx, each, discussion_id) for each in tries or [run] if can_be_retried(each)}
+    asked = to_retry(tx, run, discussion_id)
     triggers = [trigger for each in asked.values() for trigger in each]
     if not triggers:
         raise Refusal(Notice.NOTHING_TO_RETRY)

@@ -377,6 +377,32 @@ async def test_every_channel_is_read_before_any_thread_is_searched_for_edits(com
     assert company.running() == ["coder"]
 
 
+async def test_threads_that_cannot_be_read_yet_hold_up_no_other_channel_and_are_read_after_a_restart(
+    company, channel, monkeypatch
+):
+    monkeypatch.setattr("bot.inbound.channel_reader.THREADS_PER_CHANNEL", 1)
+    other = company.add_channel("CZOO", "zoo")
+    await other.say("hello")
+    old, new = await channel.say("old"), await channel.say("new")
+    await company.restart()
+    await company.stop()
+    await old.say("@coder in the old one")
+    await new.say("@planner in the new one")
+    await other.say("@reviewer elsewhere")
+    with monkeypatch.context() as patch:
+        patch.setattr("core.rereading.next_to_read", lambda tx: [])  # the bot is stopped before it gets to them
+        await company.start()
+        assert company.running() == ["planner", "reviewer"]
+        for handle in company.running():
+            await company.answer(handle)
+        await company.wait(2 * 3600)
+        await chatter(company, channel, 1)
+        await next_round(company)
+    await company.restart()
+    await old.click("preview_start")
+    assert requests(company.call("coder")) == ["@coder in the old one"]
+
+
 async def test_a_channel_that_rounds_have_left_out_comes_before_the_most_recently_active(company, channel):
     other = company.add_channel("CZOO", "zoo")
     await other.say("hello")

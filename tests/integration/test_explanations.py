@@ -133,8 +133,9 @@ async def test_an_unticked_agent_that_is_edited_out_cannot_be_ticked_again(compa
 async def test_an_agent_that_was_edited_out_cannot_be_retried_until_it_is_named_again(company, channel):
     thread = await channel.ask("@reviewer look")
     await company.fail("reviewer")
+    copy = dict(thread.seen()[-1])
     await channel.edit(thread.root, "never mind")
-    await thread.click("run_retry")
+    await company.click(copy, "run_retry")
     assert company.running() == []
     assert "nothing to retry" in thread.private()[0]
 

@@ -147,14 +147,14 @@ async def test_retry_starts_nothing_in_a_channel_that_the_app_has_left(company, 
 
 
 @pytest.mark.parametrize("is_edited_first", [False, True])
-async def test_retry_does_not_run_an_agent_that_was_edited_out(company, channel, is_edited_first):
+async def test_retry_is_offered_only_while_the_comment_asks_the_agent(company, channel, is_edited_first):
     thread = await channel.ask("@reviewer go")
     steps = [lambda: company.fail("reviewer"), lambda: channel.edit(thread.root, "never mind")]
     for step in reversed(steps) if is_edited_first else steps:
         await step()
-    await thread.click("run_retry")
-    assert company.running() == []
-    assert "nothing to retry" in (channel.private() + thread.private())[-1]
+    assert "failed" in line(thread) and not buttons(thread.seen()[-1])
+    await channel.edit(thread.root, "@reviewer go after all")
+    assert "run_retry" in buttons(thread.seen()[-1])
 
 
 async def test_retry_counts_toward_the_limit_of_runs_per_minute(company, channel):
