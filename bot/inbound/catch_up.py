@@ -134,13 +134,16 @@ def _is_active(gap: Gap) -> bool:
 
 
 def _in_order(found: list[Gap]) -> list[Gap]:
-    """Puts the most recently active channels first, but behind any that rounds which were cut short have left out."""
+    """Puts the most recently active channels first, but behind any that rounds which were cut short have left out.
+
+    Those with a watch go before all, because it passes over an alert that is seen late.
+    """
     left_behind = max((gap.read_until for gap in found), default=0) - LEFT_BEHIND_SECONDS
 
-    def urgency(gap: Gap) -> tuple[bool, float, float]:
+    def urgency(gap: Gap) -> tuple[bool, bool, float, float]:
         is_active = _is_active(gap)
         unread_for = max(left_behind - gap.read_until, 0) if is_active else 0
-        return is_active, unread_for, gap.latest_comment_at
+        return gap.is_watched, is_active, unread_for, gap.latest_comment_at
 
     return sorted(found, key=urgency, reverse=True)
 

@@ -99,11 +99,12 @@ class ChannelReader:
     async def _read_threads(self, threads: list[str]) -> None:
         """After a break it reads only the first few. Or a bot that keeps losing its socket would never get further."""
         count = THREADS_PER_CHANNEL if self._is_thorough else len(threads)
-        for ts in threads[:count]:
+        now = threads[:count]
+        for some in lookups.in_portions(threads[count:]) if threads[count:] else ():
+            now += await self._store.run(gaps.read_later, self._id, some)
+        for ts in now:
             oldest = None if self._is_thorough else gaps.ts_of(self._replies_from)
             await self._lookups.read_thread(self._id, ts, oldest, RANK)
-        for some in lookups.in_portions(threads[count:]) if threads[count:] else ():
-            await self._store.run(gaps.read_later, self._id, some)
 
 
 def _answered_at(raw: Json) -> float:

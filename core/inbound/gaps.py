@@ -4,15 +4,15 @@ How far a channel has been read (`Issue.read_until`) is always one of Slack's ow
 computer may differ from Slack's.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from core import issues, outbox
 from core.domain import limits
-from core.domain.records import Discussion, Issue, Workspace
-from core.domain.states import CommentState
+from core.domain.records import Automation, Discussion, Issue, Workspace
+from core.domain.states import AutomationKind, AutomationState, CommentState
 from core.inbound import channels
 from core.inbound.channels import Channel
 from core.store import Topic, Tx, queries, tables
@@ -38,6 +38,7 @@ class Gap:
     start: float
     read_until: float = 0  # 0 if the channel has never been read
     latest_comment_at: float = 0
+    is_watched: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def of_channels(tx: Tx, listed: list[Channel]) -> list[Gap]:
         latest = float(tx.column(_LATEST_COMMENT, issue_id=issue.id)[0] or 0) if issue else 0
         if issue and issue.read_until:
             start = max(issue.read_until, horizon - limits.CLOCK_SKEW_SECONDS)
-            found.append(Gap(channel, start - OVERLAP_SECONDS, issue.read_until, latest))
+            found.append(Gap(channel, start - OVERLAP_SECONDS, issue.read_until, latest, bool(_watches(tx, issue))))
         else:
             found.append(Gap(channel, max(horizon, tx.now - THREADS_WITHIN_SECONDS) - OVERLAP_SECONDS, 0, latest))
     return found
@@ -92,12 +93,19 @@ def close(tx: Tx, gap: Gap, read_until: float) -> None:
             channels.describe(tx, gap.channel.id, read_until=until)
 
 
-def read_later(tx: Tx, channel_id: str, threads: Iterable[str]) -> None:
-    """Flags threads as stale. They are then read even after a restart, so the gap need not wait for them."""
+def read_later(tx: Tx, channel_id: str, threads: list[str]) -> list[str]:
+    """Flags threads as stale, so that they are read even after a restart. Returns those that the gap must wait for.
+
+    These may hold messages that seem, by our own clock, older than the app's presence or than a watch. That they are
+    new all the same can be told only while the gap is open.
+    """
     issue = issues.of_channel(tx, channel_id)
-    for ts in threads:
+    began = max(issue.since, tx.get(Workspace, 1).horizon, *(each.created_at for each in _watches(tx, issue)))
+    in_doubt = [ts for ts in threads if max(issue.read_until, float(ts)) < began]
+    for ts in sorted(set(threads) - set(in_doubt)):
         tx.change(issues.discussion(tx, issue, ts), is_stale=True)
     tx.topics.add(Topic.LOOKUPS)
+    return in_doubt
 
 
 def note_all_read(tx: Tx) -> None:
@@ -133,3 +141,7 @@ def shrunk(tx: Tx, channel_id: str, listed: Mapping[str, Listed], oldest: str, n
         for ts, replies, latest in tx.connection.execute(_THREADS_BETWEEN, between).all()
         if ts not in listed or replies > listed[ts].reply_count or latest > listed[ts].latest_ts
     }
+
+
+def _watches(tx: Tx, issue: Issue) -> list[Automation]:
+    return tx.all(Automation, issue_id=issue.id, kind=AutomationKind.WATCH, state=AutomationState.ACTIVE)

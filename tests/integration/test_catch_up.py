@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from bot.inbound.catch_up import HISTORY
 from core.domain.records import Comment
 from core.inbound import channels
-from tests.support.automations import ALERTS, alert
+from tests.support.automations import ALERTS, alert, watch
 from tests.support.company import Company, handle_of
 from tests.support.outages import DAY, calls, chatter, downtime, next_round, quiet_company, replica, requests
 from tests.support.screens import buttons
@@ -280,6 +280,33 @@ async def test_a_clock_ahead_of_slacks_loses_no_mention(database_url, uptime, ha
             company.sandbox.faults.drop_event()
             await company.channel.say("@reviewer during the restart")
         assert company.running() == ["reviewer"]
+
+
+async def test_a_clock_ahead_of_slacks_loses_no_reply_in_a_channel_of_many_threads(database_url, monkeypatch):
+    monkeypatch.setattr("bot.inbound.channel_reader.THREADS_PER_CHANNEL", 0)
+    company = Company(database_url)
+    company.config["workspace"]["preview"] = "off"
+    company.clock = Ahead(company.clock, 120)
+    async with company:
+        thread = await company.channel.say("hello")
+        await company.stop()
+        await thread.say("@reviewer during the restart")
+        await company.channel.say("and later")
+        with monkeypatch.context() as patch:
+            patch.setattr("core.rereading.next_to_read", lambda tx: [])  # the round ends before they are read
+            await company.start()
+        await company.restart()
+        assert company.calls("reviewer")
+
+
+async def test_a_channel_with_a_watch_is_read_before_a_more_recently_active_one(company, channel):
+    other = company.add_channel("CZOO", "zoo")
+    await watch(other)
+    await channel.say("hello")
+    await company.restart()
+    company.sandbox.calls.clear()
+    await company.restart()
+    assert calls(company, "conversations.history")[0].args["channel"] == other.id
 
 
 @pytest.mark.parametrize("method", ["users.conversations", "conversations.history"])
