@@ -104,7 +104,7 @@ def reset_throttle(tx: Tx, subject: str) -> None:
 
 def first_in(tx: Tx, lane: str) -> OutboxEntry | None:
     """Returns the entry whose turn it is, under the lock of its issue."""
-    tx.lock_found(queries.ISSUE_OF_LANE, lane=lane)
+    tx.lock_ahead(queries.ISSUE_OF_LANE, lane=lane)
     while first := tx.select(OutboxEntry, queries.FIRST_IN_LANE, lane=lane):
         if not (first[0].issue_id and tx.lock(first[0].issue_id)):
             return first[0]
@@ -113,7 +113,7 @@ def first_in(tx: Tx, lane: str) -> OutboxEntry | None:
 
 def pending(tx: Tx, key: str, part: int | None = None) -> OutboxEntry | None:
     """Returns the entry, under the lock of its issue, unless it is gone or is at another part than the given one."""
-    tx.lock_found(queries.ISSUE_OF_ENTRY, key=key)  # a key is known only once its entry is committed
+    tx.lock_ahead(queries.ISSUE_OF_ENTRY, key=key)  # a key is known only once its entry is committed
     entry = tx.find(OutboxEntry, key=key)
     return entry if entry and part in (None, entry.parts_sent) else None
 

@@ -8,8 +8,8 @@ import math
 import sqlalchemy as sa
 
 from core import outbox
-from core.domain.records import Throttle, WorkerLease
-from core.store import Tx, queries, tables
+from core.domain.records import Throttle
+from core.store import Tx, prepared, queries, tables
 
 _NOTED = sa.select(tables.told.c.id).where(tables.told.c.id.startswith(sa.bindparam("prefix")))
 
@@ -24,13 +24,8 @@ def forget(tx: Tx, worker_id: str) -> None:
 
 
 def are_all_taken(tx: Tx, runtime: str) -> bool:
-    workers = tx.all(WorkerLease, runtime=runtime)
-    return bool(workers) and all(_is_full(tx, each) for each in workers)
-
-
-def _is_full(tx: Tx, worker: WorkerLease) -> bool:
-    running = len(tx.column(queries.RUNNING_ON_WORKER, runtime=worker.runtime, worker=worker.id))
-    return bool(running and tx.find(Throttle, id=_subject(worker.id, running)))
+    loads = prepared.rows(tx.connection, queries.LOADS_OF_WORKERS, {"runtime": runtime})
+    return bool(loads) and all(running and tx.find(Throttle, id=_subject(id, running)) for id, running in loads)
 
 
 def _subject(worker_id: str, max_runs: int | str) -> str:

@@ -113,13 +113,14 @@ def _row(tx: Tx, reader: Member, trigger: Trigger, ticked: list[Trigger], is_moo
         trigger = replace(trigger, cause=None)  # someone who would be refused learns nothing more
     teammates = [roster[each.agent_id] for each in team.seats if each.agent_id] if team and not is_blocked else []
     out_of_reach = [each for each in teammates if not access.may_run(roster, reader, each)]
-    ahead = _ahead_of(tx, trigger, run)
     goes_first = branches.goes_first(tx, trigger, () if run else ticked)
+    outlook = _outlook(tx, trigger, goes_first)
+    ahead = _ahead_of(tx, trigger, run) if run or outlook != Outlook.STARTS else None
     return TriggerRow(
         trigger=trigger,
         agent=agent,
         team=team,
-        outlook=_outlook(tx, trigger, goes_first),
+        outlook=outlook,
         run=run,
         merged=len({each.comment_id for each in tx.all(Trigger, run_id=run.id)}) - 1 if run else 0,
         watches=roster.get(trigger.watches),

@@ -100,6 +100,10 @@ STARTABLE = (
 RUNNING_ON_WORKER = sa.select(runs.c.id).where(
     _is(runs.c.state, RunState.RUNNING), _given(runs.c.runtime, runs.c.worker)
 )
+_load = sa.select(sa.func.count()).where(
+    _is(runs.c.state, RunState.RUNNING), runs.c.runtime == workers.c.runtime, runs.c.worker == workers.c.id
+)
+LOADS_OF_WORKERS = sa.select(workers.c.id, _load.scalar_subquery()).where(_given(workers.c.runtime))
 LATEST_RUNS = sa.select(runs).order_by(runs.c.id.desc()).limit(sa.bindparam("count"))
 LATEST_RUNS_OF_ISSUE = LATEST_RUNS.where(_given(runs.c.issue_id))
 LAPSED_WORKERS = sa.select(workers.c.id).where(workers.c.lease_until < sa.bindparam("now"))
@@ -107,7 +111,7 @@ LAPSED_WORKERS = sa.select(workers.c.id).where(workers.c.lease_until < sa.bindpa
 LANES = sa.select(outbox.c.lane).group_by(outbox.c.lane).order_by(sa.func.min(outbox.c.id))
 FIRST_IN_LANE = sa.select(outbox).where(_given(outbox.c.lane)).order_by(outbox.c.id).limit(1)
 
-# These are for `Tx.lock_found`.
+# These are for `Tx.lock_found` and `Tx.lock_ahead`.
 _issues = sa.select(issues).with_for_update()
 ISSUE = _issues.where(_given(issues.c.id))
 ISSUE_OF_CHANNEL = _issues.where(_given(issues.c.channel))

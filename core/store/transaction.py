@@ -104,6 +104,11 @@ class Tx:
             self._records = {(Issue, issue.id): issue}
         return issue
 
+    def lock_ahead(self, statement: Statement, /, **values: Any) -> None:
+        """Does the same for a caller that needs only the lock, so that SQLite need not run the statement."""
+        if self._needs_locks:
+            self.lock_found(statement, **values)
+
     def locked(self, kind: type[R], id: int) -> R:
         """Reads a record under the lock of its issue."""
         record = self.get(kind, id)
