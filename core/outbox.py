@@ -12,6 +12,7 @@ is noted as sent before the call is made, and is sent again only once it is know
 """
 
 import secrets
+from collections.abc import Iterable
 from typing import Any
 
 from core.domain.notices import Notice
@@ -74,10 +75,16 @@ def react(tx: Tx, comment: Comment) -> None:
 
 
 def refresh_line(tx: Tx, run: Run, discussion_id: int | None = None) -> None:
-    """Brings the run's status line up to date. One entry may be on its way, so a second is all it takes."""
-    lane, discussion_id = f"line:{run.id}", discussion_id or run.discussions[-1]
-    if len(tx.all(OutboxEntry, lane=lane, discussion_id=discussion_id)) < 2:
-        _add(tx, OutboxKind.STATUS, lane, issue_id=run.issue_id, discussion_id=discussion_id, about=run.id)
+    refresh_lines(tx, run, [discussion_id or run.discussions[-1]])
+
+
+def refresh_lines(tx: Tx, run: Run, discussion_ids: Iterable[int]) -> None:
+    """Brings the run's status lines up to date. One entry may be on its way, so a second is all that each takes."""
+    lane = f"line:{run.id}"
+    queued_twice = set(tx.column(queries.TWICE_IN_LANE, lane=lane))
+    for id in discussion_ids:
+        if id not in queued_twice:
+            _add(tx, OutboxKind.STATUS, lane, issue_id=run.issue_id, discussion_id=id, about=run.id)
 
 
 def set_thread_status(tx: Tx, issue_id: int, discussion_id: int | None, **fields: Any) -> None:

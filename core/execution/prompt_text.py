@@ -46,6 +46,9 @@ class PromptBuilder:
         self._tx = tx
         self._agent = agent
         self._triggers = triggers
+        self._of_comment: dict[int, list[Trigger]] = {}
+        for trigger in triggers:
+            self._of_comment.setdefault(trigger.comment_id, []).append(trigger)
         self._openings: dict[object, str] = {}
         self._repeated: set[int] = set()
 
@@ -97,7 +100,7 @@ class PromptBuilder:
         return History(self._tx, run, self._passage).passages(requests.values(), with_files)
 
     def _passage(self, comment: Comment) -> Passage:
-        reasons = tuple(self._why(each) for each in self._triggers if each.comment_id == comment.id)
+        reasons = tuple(map(self._why, self._of_comment.get(comment.id, ())))
         author = (comment.agent_id, comment.member_id, comment.app_name, reasons)
         if author not in self._openings:  # in a long thread, a few people write most of it
             self._openings[author] = self._opening(comment, reasons)

@@ -110,6 +110,12 @@ LAPSED_WORKERS = sa.select(workers.c.id).where(workers.c.lease_until < sa.bindpa
 
 LANES = sa.select(outbox.c.lane).group_by(outbox.c.lane).order_by(sa.func.min(outbox.c.id))
 FIRST_IN_LANE = sa.select(outbox).where(_given(outbox.c.lane)).order_by(outbox.c.id).limit(1)
+TWICE_IN_LANE = (
+    sa.select(outbox.c.discussion_id)
+    .where(_given(outbox.c.lane))
+    .group_by(outbox.c.discussion_id)
+    .having(sa.func.count() > 1)
+)
 
 # These are for `Tx.lock_found` and `Tx.lock_ahead`.
 _issues = sa.select(issues).with_for_update()
