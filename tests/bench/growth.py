@@ -6,6 +6,7 @@ import io
 from pypdf import PdfWriter
 from pypdf.generic import ContentStream, DictionaryObject, NameObject
 
+from core.queueing.queue import LINE_AFTER_SECONDS
 from tests.bench.history import TEXT, add_thread
 from tests.bench.measures import time_to_post
 from tests.bench.stage import Stage
@@ -19,8 +20,10 @@ async def _ask(stage, text="@reviewer is this safe?", thread=None, **options):
 
 
 async def backlog(stage, size):
-    """That many mentions wait behind a run, and are then served together."""
+    """That many mentions wait behind a run, each with a status line, and are then served together."""
     call = await _ask(stage)
+    await stage.people[0].say(stage.channels[0], "@reviewer and this?")
+    await asyncio.sleep(LINE_AFTER_SECONDS + 1)  # or a short backlog would be served before it has any line
     for number in range(size):
         await stage.people[number % 10].say(stage.channels[0], f"@reviewer and question {number}?")
         await asyncio.sleep(0.005)
@@ -31,7 +34,10 @@ async def backlog(stage, size):
 
 async def thread(stage, size):
     """An agent is named in a thread of that many replies, which Beckon has not read before."""
+    stage.sandbox.faults.drop_event(size + 1)
+    add_thread(stage, size)
     await time_to_post(stage, await _ask(stage, thread=stage.long_thread), 1)
+    assert stage.calls["conversations.replies"], "the thread was not read"
 
 
 async def answer(stage, size):
@@ -60,8 +66,7 @@ USUAL = {backlog: 150, thread: 500, answer: 19_000, document: 30, roster: 50}
 
 async def cost(job, size):
     """The CPU seconds that the job takes, with its child processes, and the most megabytes that the bot holds."""
-    prepare = (lambda stage: add_thread(stage, size)) if job is thread else None
-    async with Stage(preview="off", agents=max(size, 3) if job is roster else 3, prepare=prepare) as stage:
+    async with Stage(preview="off", agents=max(size, 3) if job is roster else 3) as stage:
         await stage.people[0].say(stage.channels[1], "@coder warm up")
         await time_to_post(stage, await stage.model.next_call(), 0)
         await stage.rest()
