@@ -150,7 +150,8 @@ class Lookups:
         named = raws[:1] + raws[1:][-limits.HISTORY_COMMENTS :]
         *earlier, last = in_portions(raws)
         for some in earlier:
-            await self._store.run(intake.take, await self.batch(channel_id, named, some, rank), live=False)
+            batch = await self.batch(channel_id, named, some, rank)
+            await self._store.run(intake.take, batch, live=False, more_follow=True)
         batch = await self.batch(channel_id, named, last, rank)
         await self._store.run(intake.take, batch, live=False, whole_threads=[] if oldest else [ts])
 

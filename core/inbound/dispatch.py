@@ -17,12 +17,14 @@ from core.queueing import gate, previews
 from core.store import Topic, Tx, queries
 
 EVERYONE_ONCE_IN_SECONDS = 600
+ROUTED_AT_ONCE = 1000  # in one transaction, behind which acks wait
 REFUSED = {Rule.TOO_MANY: Notice.TOO_MANY_AGENTS, Rule.TOO_LONG: Notice.TOO_LONG}
 
 
 def route_pending(tx: Tx, issue: Issue, discussion: Discussion, *, signal: bool = True) -> None:
     """Routes a discussion's pending comments in order, as far as their people, thread and channel are known."""
-    for comment in tx.select(Comment, queries.PENDING, discussion_id=discussion.id):
+    pending = tx.select(Comment, queries.FIRST_PENDING, discussion_id=discussion.id, count=ROUTED_AT_ONCE)
+    for comment in pending:
         if issue.is_known and issue.is_closed:
             tx.change(comment, state=CommentState.CONTEXT)
             continue
@@ -31,6 +33,8 @@ def route_pending(tx: Tx, issue: Issue, discussion: Discussion, *, signal: bool 
             tx.topics.update([Topic.LOOKUPS] if signal else [])
             return
         _act(tx, issue, tx.get(Discussion, discussion.id), comment, people[0])  # the last one may have changed it
+    if len(pending) == ROUTED_AT_ONCE:
+        tx.topics.add(Topic.LOOKUPS)  # whose loop routes the rest
 
 
 def people_in(comment: Comment) -> list[str]:

@@ -37,8 +37,11 @@ class Unknowns:
     threads: set[tuple[str, str]] = field(default_factory=set)
 
 
-def take(tx: Tx, batch: Batch, *, live: bool, whole_threads: Iterable[str] = ()) -> None:
-    """Stores all the messages before it routes any, so that each is routed on its thread as it stood."""
+def take(tx: Tx, batch: Batch, *, live: bool, whole_threads: Iterable[str] = (), more_follow: bool = False) -> None:
+    """Stores all the messages before it routes any, so that each is routed on its thread as it stood.
+
+    If `more_follow`, a thread that is not known yet waits for its last batch.
+    """
     written = [_written_at(each.ts) for each in batch.messages if live and not (each.version or each.is_deleted)]
     issue = issues.of_channel(
         tx, batch.channel, max(min(written, default=tx.now), tx.now - dispatch.LATE_AFTER_SECONDS)
@@ -75,7 +78,7 @@ def take(tx: Tx, batch: Batch, *, live: bool, whole_threads: Iterable[str] = ())
     for ts, discussion in touched.items():
         if not live and ts in whole:
             rereading.note_read(tx, discussion)
-        if ts not in unnamed:
+        if ts not in unnamed and (discussion.is_known or not more_follow):
             _route(tx, issue, discussion, is_alone=live)
 
 

@@ -33,6 +33,7 @@ _newest_first = comments.c.position.desc()
 
 ALL_PENDING = sa.select(comments).where(_is(comments.c.state, CommentState.PENDING))
 PENDING = ALL_PENDING.where(_in_discussion).order_by(comments.c.position)
+FIRST_PENDING = PENDING.limit(sa.bindparam("count"))
 COMMENT_BEFORE = sa.select(comments).where(_in_discussion, _earlier, _readable).order_by(_newest_first).limit(1)
 ANSWER_BEFORE = COMMENT_BEFORE.where(comments.c.agent_id.is_not(None))
 OWN_COMMENT_BEFORE = COMMENT_BEFORE.where(_given(comments.c.member_id))

@@ -4,13 +4,16 @@ The work is counted and not timed: in statements, changed rows and steps of SQLi
 """
 
 from dataclasses import dataclass, replace
+from unittest.mock import Mock
 
 import pytest
 import sqlalchemy as sa
 
+from bot.inbound.lookups import MESSAGES_AT_ONCE
 from core import erasure, retention
 from core.domain.records import Comment, Discussion, Prompt, Run
 from core.domain.states import CommentState
+from core.inbound import dispatch
 from tests.support.outages import DAY, everything, next_round, quiet_company, requests
 
 company = quiet_company
@@ -99,6 +102,33 @@ async def test_catching_up_on_thousands_of_messages_takes_only_short_transaction
     await company.beckon.catch_up.read(after_a_break=True)  # which compares all that is stored with history
     assert excess(done) == {}
     assert len(company.stored(Comment)) == MESSAGES + 1
+
+
+async def mention_in_an_unread_thread(company, channel, replies):
+    """Returns the work of each transaction, up to the start of the run."""
+    company.sandbox.faults.drop_event(replies + 1)
+    root = company.sandbox.workspace.post(channel.id, {"user": "UBOB", "text": "good morning"})
+    for number in range(replies):
+        company.sandbox.workspace.post(channel.id, {"user": "UBOB", "text": f"chatter {number}"}, root["ts"])
+    done = transactions(company)
+    await company.ada.say(channel.id, "@reviewer are you there?", root["ts"])
+    await company.settle()
+    assert requests(company.call("reviewer")) == ["@reviewer are you there?"]
+    return done
+
+
+async def test_an_unread_thread_is_routed_in_portions_once_all_of_it_is_stored(company, channel, monkeypatch):
+    monkeypatch.setattr("core.inbound.dispatch.ROUTED_AT_ONCE", 100)
+    assert excess(await mention_in_an_unread_thread(company, channel, 600)) == {}
+    assert "chatter 599" in company.call("reviewer").prompt
+    assert company.stored(Comment, state=CommentState.PENDING) == []
+
+
+async def test_an_unread_thread_is_not_loaded_again_for_each_portion_that_is_stored(company, channel, monkeypatch):
+    rounds = Mock(wraps=dispatch.route_pending)
+    monkeypatch.setattr(dispatch, "route_pending", rounds)
+    await mention_in_an_unread_thread(company, channel, 20 * MESSAGES_AT_ONCE)
+    assert 0 < rounds.call_count < 10
 
 
 @pytest.mark.slow
