@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 
+import anyio
 import pytest
 
 from core.config import ModelConfig
@@ -250,6 +251,32 @@ async def test_an_unreachable_server_is_named_without_its_password(runtime):
         host = f"127.0.0.1:{deaf.getsockname()[1]}"
         problem = await runtime(base_url=f"http://me:hunter2@{host}/v1").probe()
     assert problem.startswith(f"{host} cannot be reached")
+
+
+def time_out_connections(monkeypatch, count):
+    """The first connections end as they do when the computer stands still for longer than their time limit."""
+    connect, tries = anyio.connect_tcp, itertools.count()
+
+    async def stalled(*arguments, **options):
+        if next(tries) < count:
+            raise TimeoutError
+        return await connect(*arguments, **options)
+
+    monkeypatch.setattr(anyio, "connect_tcp", stalled)
+
+
+async def test_a_connection_that_times_out_once_is_tried_again(runtime, model, monkeypatch):
+    time_out_connections(monkeypatch, 1)
+    model.respond = lambda call: "It is safe."
+    assert (await start(runtime())[0]).text == "It is safe."
+    assert len(model.calls) == 1
+
+
+async def test_a_connection_that_times_out_twice_fails_the_run(runtime, model, monkeypatch):
+    time_out_connections(monkeypatch, 2)
+    model.respond = lambda call: "It is safe."
+    with pytest.raises(RunFailure, match="cannot be reached"):
+        await start(runtime())[0]
 
 
 async def test_a_silent_model_fails_the_run(runtime):

@@ -9,7 +9,7 @@ import random
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from pydantic_ai.exceptions import ModelOverloadedError, ModelRateLimitError
+from pydantic_ai.exceptions import ModelConnectionError, ModelOverloadedError, ModelRateLimitError
 from pydantic_ai.messages import (
     ModelMessage,
     ModelResponse,
@@ -83,7 +83,10 @@ class WatchedModel(WrapperModel):
     async def _with_retries(
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> ModelResponse:
-        """A service that is busy is tried again as it asks, unless it has begun to answer."""
+        """A service that is busy is tried again as it asks, unless it has begun to answer.
+
+        A connection is tried twice, because the first can time out merely while this computer is overloaded.
+        """
         read = self._stream if self._config.stream else self._fetch
         for tries in itertools.count(1):
             written = self._written
@@ -95,6 +98,8 @@ class WatchedModel(WrapperModel):
                     "Try again, or raise the runtime's silence_seconds."
                 ) from None
             except Exception as error:
+                if tries == 1 and isinstance(error, ModelConnectionError) and error.phase == "connect":
+                    continue
                 pause = _pause_before_retry(error, tries)
                 if pause is None or self._written > written:
                     raise
