@@ -82,9 +82,8 @@ async def test_rights_are_checked_again_when_a_form_is_submitted(company, ada, b
     await admin.details("scribe")
     await admin.press("colleague_edit")
     await ada.begin("agent")
-    await company.sandbox.admin.change_user(ADMIN, admin=False)
-    await company.sandbox.admin.change_user(ADA, guest=True)
-    await company.settle()
+    await company.change_user(ADMIN, admin=False)
+    await company.change_user(ADA, guest=True)
     assert "Only its owner or a workspace admin" in (await admin.submit(name="Mine"))["handle"]
     assert "Only full members" in (await ada.submit(handle="late"))["handle"]
 

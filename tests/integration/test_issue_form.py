@@ -72,8 +72,7 @@ async def test_rights_are_checked_again_on_saving(company, channel, ada):
     await ada.pick("assignee", "@private")
     await company.restart(agents={"private": {"owner": BOB}})
     assert "cannot be assigned" in (await ada.submit())["assignee"]
-    await company.sandbox.admin.change_user(ADA, guest=True)
-    await company.settle()
+    await company.change_user(ADA, guest=True)
     assert "Only full members" in (await ada.submit(assignee=None, status="done"))["assignee"]
     await company.sandbox.admin.remove(channel.id, ADA)
     assert "not in this channel" in (await ada.submit())["assignee"]

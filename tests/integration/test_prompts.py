@@ -168,7 +168,7 @@ async def test_the_channels_latest_comments_come_with_their_answers(company, cha
 
 async def test_an_agent_is_given_each_comments_time_and_last_the_present_time_in_the_requesters_zone(company, channel):
     thread = await channel.say("Happy Friday", by=company.bob)
-    await company.sandbox.admin.change_user(company.ada.id, time_zone="Pacific/Auckland")
+    await company.change_user(company.ada.id, time_zone="Pacific/Auckland")
     await company.wait(4 * 3600)
     await thread.ask("@reviewer what date is next Friday for me?")
     prompt = company.call("reviewer").prompt
@@ -181,7 +181,7 @@ async def test_an_agent_is_given_each_comments_time_and_last_the_present_time_in
 
 async def test_a_zone_that_is_not_known_is_said_to_be_so(company, channel):
     company.ada.user.time_zone = "Mars/Olympus"
-    await company.sandbox.admin.change_user(company.ada.id)
+    await company.change_user(company.ada.id)
     await channel.ask("@reviewer go")
     assert company.call("reviewer").prompt.endswith("The time zone of Ada is not known.")
 

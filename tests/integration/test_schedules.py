@@ -15,7 +15,7 @@ ada, admin, bob = surfaces.ada, surfaces.admin, surfaces.bob
 
 
 async def test_a_schedule_is_previewed_in_its_owners_zone_and_does_nothing_until_started(company, channel):
-    await company.sandbox.admin.change_user(BOB, time_zone="Asia/Tokyo")
+    await company.change_user(BOB, time_zone="Asia/Tokyo")
     preview = await channel.command("/beckon EVERY Weekdays 9am @planner sum up", by=company.bob)
     assert "runs `@planner` every weekday at 9:00 (Asia/Tokyo)" in preview
     assert "• Mon 18 Jan 2027, 9:00\n• Tue 19 Jan 2027, 9:00\n• Wed 20 Jan 2027, 9:00" in preview

@@ -189,7 +189,7 @@ async def test_people_see_only_their_own_spend_and_their_agents(company, channel
 
 
 async def test_names_stay_text_in_a_spreadsheet_and_bad_flags_are_explained(company, channel, printed):
-    await company.sandbox.admin.change_user(ADA, name='=SUM(1,"2")')
+    await company.change_user(ADA, name='=SUM(1,"2")')
     await run(company, channel, "coder")
     [row] = csv.DictReader(io.StringIO(printed(usage_command.report, " Person", "2020-01-01", False, True)))
     assert (row["name"], row["input_tokens"], row["cost_usd"]) == ('\'=SUM(1,"2")', "11", "")

@@ -10,11 +10,6 @@ from tests.support.screens import buttons, text_of
 bob = surfaces.bob
 
 
-async def set_deleted(company, member_id, deleted=True):
-    await company.sandbox.admin.change_user(member_id, deleted=deleted)
-    await company.settle()
-
-
 def dms(person):
     return person.sees(person.dm, None)
 
@@ -27,7 +22,7 @@ async def test_admins_get_one_list_of_agents_schedules_and_watches_and_take_them
         await place.command(f"/beckon every weekday 9:00 @scribe {text}", by=company.bob)
         [proposal] = [each for each in place.seen(by=company.bob) if each.get("is_ephemeral")]
         await company.click(proposal, next(iter(buttons(proposal))), by=company.bob)
-    await set_deleted(company, BOB)
+    await company.change_user(BOB, deleted=True)
     await company.restart()
 
     [message] = dms(company.admin)
@@ -47,18 +42,18 @@ async def test_admins_get_one_list_of_agents_schedules_and_watches_and_take_them
 
 async def test_nothing_is_taken_from_someone_who_is_back_and_a_second_leaving_is_told_again(company, bob):
     await bob.create("scribe")
-    await set_deleted(company, BOB)
-    await set_deleted(company, BOB, False)
+    await company.change_user(BOB, deleted=True)
+    await company.change_user(BOB, deleted=False)
     await company.click(dms(company.admin)[0], "owner_take_over", by=company.admin)
     assert company.stored(AgentOrTeam, handle="scribe")[0].owner == BOB
     assert "no active owner" in text_of(dms(company.admin)[-1])
-    await set_deleted(company, BOB)
+    await company.change_user(BOB, deleted=True)
     assert "owner_take_over" in buttons(dms(company.admin)[-1])
 
 
 async def test_shared_agents_from_the_file_go_on_unless_they_run_on_the_owners_runtime(company, channel):
     thread = await channel.ask("@coder go", by=company.bob)
-    await set_deleted(company, ADA)
+    await company.change_user(ADA, deleted=True)
     [message] = dms(company.admin)
     assert all(line in text_of(message) for line in ("`@coder`: goes on", "`@private`: stopped", "`@sleepy`: stopped"))
     assert "change `owner` there" in text_of(message) and buttons(message) == {}
@@ -72,7 +67,7 @@ async def test_shared_agents_from_the_file_go_on_unless_they_run_on_the_owners_r
 async def test_admins_are_told_when_a_reload_names_an_owner_who_has_left(company, channel, is_known):
     if is_known:
         await channel.say("hello", by=company.bob)
-    await set_deleted(company, BOB)
+    await company.change_user(BOB, deleted=True)
     for _ in range(2):
         await company.reload(agents={"private": {"owner": BOB}})
     [message] = dms(company.admin)

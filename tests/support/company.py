@@ -8,6 +8,8 @@ import copy
 import time
 from contextlib import AsyncExitStack
 
+from slack_bolt.listener.asyncio_runner import _running_listener_tasks
+
 from bot.app import Beckon
 from bot.fake_slack import FakeSlack
 from bot.settings import Settings
@@ -119,9 +121,12 @@ class Company:
             await self.beckon.timers.fire()
         await self.settle()
 
+    async def change_user(self, member_id, **changes):
+        await self.sandbox.admin.change_user(member_id, **changes)
+        await self.settle()
+
     async def click(self, message, action_id, value=None, *, by=None):
         await (by or self.ada).click(message, action_id, value)
-        await asyncio.sleep(0.02)  # the reply follows the ack
         await self.settle()
 
     def stored(self, kind, **equal):
@@ -175,6 +180,8 @@ class Company:
         return self._loops_rest() and not has_work and len(self.running()) in running
 
     def _loops_rest(self):
+        if _running_listener_tasks or self.beckon.store.is_busy():  # a listener goes on after its ack
+            return False
         return self.sandbox.is_settled and self.beckon.deliverer.is_idle and self.beckon.catch_up.is_idle
 
     def _work(self, tx):
