@@ -20,6 +20,7 @@ class Election:
         self._store = store
         self._replica = store.signals.sender
         self._trusted_until = 0.0
+        self._is_candidate = False
 
     def is_won(self) -> bool:
         return not self._store.is_shared or time.monotonic() < self._trusted_until
@@ -27,6 +28,7 @@ class Election:
     async def serve(self, duties: Callable[[], Coroutine[Any, Any, None]]) -> None:
         if not self._store.is_shared:
             return await duties()
+        self._is_candidate = True
         try:
             while True:
                 await self._stand()
@@ -35,6 +37,7 @@ class Election:
                     await self._hold(asyncio.create_task(duties()))
                 await asyncio.sleep(RENEW_SECONDS)
         finally:
+            self._is_candidate = False
             with contextlib.suppress(StoreUnavailable):
                 await self._store.run(_resign, self._replica)
 
@@ -50,12 +53,14 @@ class Election:
     async def _stand(self) -> None:
         began = time.monotonic()
         with contextlib.suppress(StoreUnavailable):
-            self._trusted_until = began + TRUSTED_SECONDS if await self._store.run(_stand, self._replica) else 0
+            is_won = await self._store.run(_stand, self._replica, lambda: self._is_candidate)
+            self._trusted_until = began + TRUSTED_SECONDS if is_won else 0
 
 
-def _stand(tx: Tx, replica: str) -> bool:
+def _stand(tx: Tx, replica: str, is_candidate: Callable[[], bool]) -> bool:
+    """Takes or renews the lease. It may get the lock only after the replica has resigned, so it asks then."""
     workspace, now = tx.lock_workspace(), time.time()
-    if workspace.deliverer != replica and workspace.deliverer_until > now:
+    if not is_candidate() or (workspace.deliverer != replica and workspace.deliverer_until > now):
         return False
     tx.change(workspace, deliverer=replica, deliverer_until=now + LEASE_SECONDS)
     return True

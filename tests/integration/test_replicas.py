@@ -1,9 +1,12 @@
 import asyncio
 import contextlib
+import threading
 
 import pytest
 import sqlalchemy as sa
 
+from core import election
+from core.store import Store
 from tests.support.outages import calls, replica, requests
 
 
@@ -57,6 +60,24 @@ async def test_when_the_deliverer_stops_in_mid_post_another_finishes_its_work(co
     await company.until(lambda: company.ada.sees(channel.id, root["ts"])[-1].get("username") == "Coder")
     names = [each["username"] for each in company.ada.sees(channel.id, root["ts"]) if "username" in each]
     assert names == ["Reviewer", "Coder"]
+
+
+async def test_a_renewal_that_is_under_way_at_a_stop_does_not_take_the_lease_back(company, database_url, monkeypatch):
+    is_renewing, has_resigned = threading.Event(), threading.Event()
+    stand, resign = election._stand, election._resign
+
+    def stand_late(*arguments):
+        is_renewing.set()
+        has_resigned.wait(30)
+        return stand(*arguments)
+
+    monkeypatch.setattr(election, "_stand", stand_late)
+    monkeypatch.setattr(election, "_resign", lambda *arguments: (resign(*arguments), has_resigned.set()))
+    await company.until(is_renewing.is_set)
+    settings = company.beckon.store.settings
+    await company.stop()
+    with contextlib.closing(Store(database_url, settings)) as store:
+        assert store.call(lambda tx: tx.lock_workspace().deliverer_until) == 0
 
 
 async def test_the_lease_of_a_deliverer_that_died_is_waited_out(company, channel):
