@@ -208,7 +208,7 @@ class Beckon:
         stack.push_async_callback(self._local.close)
         self._local.start()
         stack.push_async_callback(cancel, asyncio.create_task(keep_running(*loops)))
-        log.info("Beckon is running, with %s agents and %s teams", len(self.config.agents), len(self.config.teams))
+        log.info("Beckon is running. Agents: %s. Teams: %s", len(self.config.agents), len(self.config.teams))
 
     async def _look_up_listed(self, owners: set[str]) -> None:
         """Asks Slack about the people and user groups that the file names, before anything starts for them."""
