@@ -131,4 +131,5 @@ def _refresh(tx: Tx, run: Run, requests: list[ThreadRequest]) -> None:
     shown = to_tell(requests) | {each.discussion_id for each in requests if each.line_ts}
     if len(shown) < len(requests):  # a line may be on its way to Slack, with no `line_ts` yet
         shown.update(each.discussion_id or 0 for each in tx.all(OutboxEntry, kind=OutboxKind.STATUS, about=run.id))
-    outbox.refresh_lines(tx, run, [each.discussion_id for each in requests if each.discussion_id in shown])
+    if stale := [each.discussion_id for each in requests if each.discussion_id in shown]:
+        outbox.refresh_lines(tx, run, stale)
