@@ -31,6 +31,12 @@ class Work:
 MOST = Work(statements=1500, rows=6000, thousand_steps=1000)
 
 
+@pytest.fixture(autouse=True)
+def separate_commits(monkeypatch):
+    """Whatever waits for SQLite at the same moment shares a commit, which would make the counts depend on timing."""
+    monkeypatch.setattr("core.store.JOBS_PER_COMMIT", 1)
+
+
 def transactions(company):
     """Returns a list that gets the work of each transaction from now on."""
     engine, done = company.beckon.store.engine, []
