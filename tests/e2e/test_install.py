@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.coding_agents import git
 from tests.support.office import OWNED, Office, agent
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.processes import Computer, until
 
 ROOT = Path(__file__).parents[2]

@@ -5,7 +5,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.support.company import Company
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 
 PGBOUNCER = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
 

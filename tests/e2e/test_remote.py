@@ -9,7 +9,7 @@ import pytest
 from tests.support import coding_agents
 from tests.support.coding_agents import processes_in
 from tests.support.office import Office
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.processes import Computer, until
 
 codex, repository = coding_agents.codex, coding_agents.repository

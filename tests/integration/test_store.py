@@ -12,7 +12,7 @@ from core.domain.records import Member
 from core.store import Store, database, tables
 from tests.support.company import Company
 from tests.support.outages import replica
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 
 INDEXES = {
     "sqlite": "SELECT sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL",

@@ -17,7 +17,7 @@ from core.config.runtimes import A2aConfig
 from core.domain.records import Run, RuntimeRecord
 from core.runtimes.build import build
 from tests.support.company import ADA
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.processes import Computer
 
 pytestmark = pytest.mark.slow

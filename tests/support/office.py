@@ -7,7 +7,7 @@ from bot.fake_slack.records import Refused
 from tests.support.company import ADA, Channel, Thread
 from tests.support.contract import check_calls
 from tests.support.model_server import ScriptedModel
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.processes import BECKON, Computer, until
 from tests.support.screens import buttons, text_of
 

@@ -11,7 +11,7 @@ from bot.settings import Settings
 from core.config import Config
 from core.store import tables
 from tests.support.company import Company
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 
 DAY = 86_400
 
