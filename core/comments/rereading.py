@@ -2,6 +2,9 @@
 
 The comment may have been edited or deleted meanwhile. A start of the bot, or a lost connection, flags such threads as
 stale. Runs, deadlines and answers wait until `bot.inbound.lookups` has read the threads, which clears the flag.
+
+Slack allows about 50 such readings a minute, and a week leaves hundreds of threads with only a button to press, such as
+Retry. So the threads that hold something up are read first.
 """
 
 import sqlalchemy as sa
@@ -17,7 +20,12 @@ _OF_A_RUN = (OutboxKind.ANSWER, OutboxKind.FILE)
 _discussions, _triggers, _runs = tables.discussions.c, tables.triggers.c, tables.runs.c
 _comments, _entries = tables.comments.c, tables.outbox.c
 _is_stale = sa.text("is_stale")  # spelled as in its partial index, which is used only then
-_STALE = sa.select(tables.discussions).where(_is_stale).order_by(_discussions.id.desc()).limit(AT_ONCE)
+_STALE = sa.select(tables.discussions).where(_is_stale).limit(AT_ONCE)
+_NEWEST_STALE = _STALE.order_by(_discussions.id.desc())
+_WITH_POST_OF_A_RUN = sa.select(_entries.discussion_id).where(_entries.kind.in_(_OF_A_RUN))
+_WITH_WAITING_RUN = sa.select(_triggers.discussion_id).where(
+    _triggers.run_id.in_(sa.select(_runs.id).where(_runs.state == RunState.WAITING))
+)
 _FIRST_OF_EACH_LANE = sa.select(sa.func.min(_entries.id)).group_by(_entries.lane).correlate(None)
 _is_held_back = sa.and_(
     _entries.kind.in_(_OF_A_RUN),
@@ -38,7 +46,7 @@ def flag_threads(tx: Tx) -> None:
     waiting = sa.union(
         sa.select(_triggers.discussion_id).where(_triggers.state.in_(UNRELEASED) | _triggers.run_id.in_(unfinished)),
         sa.select(_comments.discussion_id).where(_comments.state == sa.literal_column(f"'{CommentState.PENDING}'")),
-        sa.select(_entries.discussion_id).where(_entries.kind.in_(_OF_A_RUN)),
+        _WITH_POST_OF_A_RUN,
         *(awaited for capability in tx.capabilities for awaited in capability.awaited_discussions),
     )
     tx.connection.execute(sa.update(tables.discussions).where(_discussions.id.in_(waiting)).values(is_stale=True))
@@ -46,7 +54,18 @@ def flag_threads(tx: Tx) -> None:
 
 
 def next_to_read(tx: Tx) -> list[Discussion]:
-    return tx.select(Discussion, _STALE)
+    """Returns a few stale threads: the oldest of those that hold something up, and then the newest of the others."""
+    newest = tx.select(Discussion, _NEWEST_STALE)
+    if len(newest) < AT_ONCE:
+        return newest
+    with_deadline_passed = (
+        sa.select(table.c.discussion_id).where(table.c.due_at <= tx.now)
+        for table in tables.TABLES.values()
+        if "due_at" in table.c and "discussion_id" in table.c
+    )
+    holds_up = _discussions.id.in_(sa.union(_WITH_POST_OF_A_RUN, _WITH_WAITING_RUN, *with_deadline_passed))
+    urgent = tx.select(Discussion, _STALE.where(holds_up).order_by(_discussions.id))
+    return [*urgent, *(discussion for discussion in newest if discussion not in urgent)][:AT_ONCE]
 
 
 def note_read(tx: Tx, discussion: Discussion) -> None:
