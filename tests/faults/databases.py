@@ -21,6 +21,7 @@ _CUT_OFF = """
     WHERE runs.state IN ('running', 'stopped', 'cancelled') AND started_at IS NOT NULL OR cause = 'cut_off'
     GROUP BY handle
 """
+_BACKLOG = "SELECT (SELECT count(*) FROM outbox) + (SELECT count(*) FROM runs WHERE state = 'waiting')"
 _KEPT = {("audit_entries", "arguments"), ("audit_entries", "outcome")}
 _AUDITED = "SELECT action, actor, CAST(details AS TEXT), arguments FROM audit_entries"
 
@@ -65,8 +66,7 @@ def read(url):
 
     The text lacks what the trail keeps by design when a comment is deleted: the arguments and outcomes of writes.
     """
-    engine = sa.create_engine(url.replace("postgresql://", "postgresql+psycopg://"))
-    with engine.connect() as connection:
+    with _connect(url) as connection:
         tables = sa.inspect(connection).get_table_names()
         rows = [
             [value for column, value in row.items() if (name, column) not in _KEPT]
@@ -79,8 +79,17 @@ def read(url):
         ]
         tokens = {agent: sums for agent, *sums in connection.exec_driver_sql(_TOKENS)}
         cut_off = dict(connection.exec_driver_sql(_CUT_OFF).all())
-    engine.dispose()
     return str(rows), trail, tokens, cut_off
+
+
+def backlog(url):
+    """Returns how many posts and runs wait."""
+    with _connect(url) as connection:
+        return connection.exec_driver_sql(_BACKLOG).scalar()
+
+
+def _connect(url):
+    return sa.create_engine(url.replace("postgresql://", "postgresql+psycopg://"), poolclass=sa.NullPool).connect()
 
 
 @contextmanager

@@ -16,7 +16,12 @@ SECOND = "USECOND"
 MEMBERS = (OWNER, ASSIGNER, SECOND, COUNTS_DOWN, HURRIES, CONFIRMS, CANCELS, UNASKED)
 AUTHORS = {OWNER: 5, COUNTS_DOWN: 4, HURRIES: 3, CONFIRMS: 3, UNASKED: 6, CANCELS: 1, GUEST: 1, OUTSIDER: 1}
 PREVIEW_MODES = {CONFIRMS: "confirm", CANCELS: "confirm", UNASKED: "off", SECOND: "off"}
-PREVIEW_BUTTONS = {HURRIES: "preview_start", CONFIRMS: "preview_start", CANCELS: "preview_cancel"}
+PREVIEW_BUTTONS = {
+    HURRIES: "preview_start",
+    CONFIRMS: "preview_start",
+    CANCELS: "preview_cancel",
+    ASSIGNER: "preview_cancel",
+}
 ACCESS = {
     "reviewer": "workspace",
     "coder": "workspace",

@@ -5,6 +5,7 @@ import random
 import time
 
 from bot.fake_slack.faults import Chances
+from tests.faults import databases
 from tests.faults.people import OWNER
 from tests.faults.replicas import until
 
@@ -24,6 +25,8 @@ OUTAGE_SECONDS = 12  # longer than a worker's shortened lease
 STORIES_PER_ROUND = 4
 AIM_SECONDS = 4  # how long a kill waits for the moment that it is aimed at
 FIRST_AIM_SECONDS = 20  # a short trial has only one try at each
+BACKLOG = 150  # posts and runs; about three rounds' worth
+CATCHING_UP_SECONDS = 60
 
 
 class Storm:
@@ -33,7 +36,7 @@ class Storm:
         self._plan, self._fake_slack, self._database, self._replicas = plan, fake_slack, database, replicas
         self._people, self._stories, self._reload = people, stories, reload
         self._chance = random.Random(f"faults {plan.seed}")
-        self.socket_faults = 0
+        self.socket_faults = self.pauses = 0
 
     async def run(self):
         plan, delivery = self._plan, self._fake_slack.delivery
@@ -53,6 +56,7 @@ class Storm:
     async def _round(self, number, comments):
         await self._restart(comments // 4)
         comments -= comments // 4
+        await self._let_the_bot_catch_up()
         seconds = self._chance.uniform(2, 8) * (4 if self._plan.default_timers else 1)
         if self._stories:
             await self._tell_stories(number, seconds)
@@ -70,6 +74,16 @@ class Storm:
         """People go on writing while the process is gone, and while it starts."""
         await self._people.talk(comments // 2, self._chance.uniform(0, 2))
         await asyncio.gather(self._replicas.fill(), self._people.talk(comments - comments // 2, 0.5))
+
+    async def _let_the_bot_catch_up(self):
+        """A process lives for seconds. On a slow computer it gets less done than it is given, and never recovers."""
+
+        def is_behind(by):
+            return databases.backlog(self._database.url) > by
+
+        if is_behind(BACKLOG):
+            self.pauses += 1
+            await until(lambda: not is_behind(BACKLOG // 3), CATCHING_UP_SECONDS, every=0.5)
 
     async def _tell_stories(self, number, seconds):
         self._stories.begin(STORIES_PER_ROUND if number else len(self._stories.kinds), seconds)

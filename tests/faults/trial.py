@@ -168,6 +168,7 @@ class _Trial:
         return findings
 
     def _end(self):
+        now, minutes_down = time.time(), self._minutes_down()  # Slack stands still while the database is read
         stored, trail, tokens, cut_off = databases.read(self.database.url)
         completed = self.completed
         posted = Counter(agent for agent, _ in {(post.agent, post.marker) for post in self.history.posts})
@@ -181,7 +182,7 @@ class _Trial:
             for agent in sorted({*completed, *tokens} - {code_story.AGENT})
         }
         self.accounts = accounts
-        return End(self.started_between, time.time(), stored, accounts, trail, self._minutes_down())
+        return End(self.started_between, now, stored, accounts, trail, minutes_down)
 
     def _write_what_was_seen(self):
         """Leaves a file beside the logs, for whoever looks into a finding."""
@@ -208,6 +209,7 @@ class _Trial:
             "clicks": self.people.clicks,
             "processes killed": len(self.replicas.killed),
             "database outages": min(self.plan.kills, 1),
+            "rounds in which people waited for the bot to catch up": self.storm.pauses,
             "socket faults": self.storm.socket_faults,
             "events never delivered": len(self.fake_slack.delivery.lost) + len(self.fake_slack.delivery.unacked),
             "Web API calls": len(calls),
