@@ -100,7 +100,7 @@ def erase_quoting(tx: Tx, run: Run) -> None:
     A follow-up in another thread than the comment is other people's work, so it loses only the quote.
     """
     for made in tx.all(Automation, issue_id=run.issue_id, run_id=run.id):
-        if not erasure.may_quote(run, made.request.text, *made.watching.words):
+        if not erasure.must_withdraw(tx, run, made.request.text, *made.watching.words):
             continue
         if made.state == AutomationState.PROPOSED:
             tx.remove(made)

@@ -37,9 +37,12 @@ LATE_RESULT_SECONDS = 300  # a run that was stopped or cut off may still hand in
 COMMENTS_COMPARED = 200  # the newest of a prompt; the fingerprints of a whole long thread would take seconds
 REPEATED_SECONDS = 60
 Ids = Collection[int] | sa.Select[int]
-_readings, _prompts = tables.readings.c, tables.prompts.c
+_readings, _prompts, _comments = tables.readings.c, tables.prompts.c, tables.comments.c
 _READ_BY = sa.select(_readings.comment_id).where(_readings.run_id == sa.bindparam("run_id"))
 _READ_BY_ANY = sa.select(_readings.comment_id).where(_readings.run_id.in_(sa.bindparam("run_ids"))).distinct()
+_READ_OF_PEOPLE = sa.select(_comments.text).where(
+    _readings.run_id == sa.bindparam("run_id"), _readings.comment_id == _comments.id, _comments.member_id.is_not(None)
+)
 _ERASURES_AFTER = sa.select(tables.erasures).where(
     tables.erasures.c.id > sa.bindparam("after"), tables.erasures.c.runtime == sa.bindparam("runtime")
 )
@@ -72,6 +75,19 @@ def may_still_report(tx: Tx, run: Run) -> bool:
 
 def may_quote(run: Run, *texts: str) -> bool:
     return any(kept(run, text) != text for text in texts)
+
+
+def must_withdraw(tx: Tx, run: Run, *texts: str) -> bool:
+    """Whether something that the run has offered to people must go. It is slower than `may_quote`, and spares more."""
+    if not may_quote(run, *texts):
+        return False
+    quoted = not_told_elsewhere(tx, run, run.erased_quotes)
+    return run.read_deleted or any(quotes.blank_out(text, quoted) != text for text in texts)
+
+
+def not_told_elsewhere(tx: Tx, run: Run, fingerprints: Iterable[int]) -> set[int]:
+    """Leaves out what the run has also read in people's comments that still stand, since that is no quote."""
+    return set(fingerprints) - quotes.fingerprints(tx.column(_READ_OF_PEOPLE, run_id=run.id))
 
 
 def without_quotes(run: Run, text: str) -> str:

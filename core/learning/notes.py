@@ -9,7 +9,6 @@ From then on `core.comments.channel_instructions` lists, edits and removes each 
 
 import hashlib
 
-import sqlalchemy as sa
 from pydantic import Field
 
 from core import outbox
@@ -19,17 +18,13 @@ from core.domain.notices import Notice, Refusal
 from core.domain.records import ChannelInstruction, Issue, Member, OutboxKind, Run
 from core.learning.records import Note, NoteState
 from core.runs import queue
-from core.store import Tx, tables
+from core.store import Tx
 from core.tools.built_in import Arguments, Use
 
 NOTES_PER_RUN = 5
 PROPOSED = (
     "The note is shown in the thread, and counts only once a person presses Keep. "
     "Say that you have proposed it, and do not say that you will remember it."
-)
-_readings, _comments = tables.readings.c, tables.comments.c
-_READ_OF_PEOPLE = sa.select(_comments.text).where(
-    _readings.run_id == sa.bindparam("run_id"), _readings.comment_id == _comments.id, _comments.member_id.is_not(None)
 )
 
 
@@ -132,14 +127,14 @@ def redraw_card_of(tx: Tx, instruction: ChannelInstruction) -> None:
 
 def erase_proposed(tx: Tx, run: Run) -> None:
     for note in tx.all(Note, run_id=run.id, state=NoteState.PROPOSED):
-        if erasure.may_quote(run, note.text):
+        if erasure.must_withdraw(tx, run, note.text):
             _draw(tx, tx.change(note, state=NoteState.WITHDRAWN, text=""))
 
 
 def erase_kept(tx: Tx, run: Run, deleted: frozenset[int]) -> None:
-    """Removes the run's kept notes that quote what was deleted. What people's other comments told it is no quote."""
+    """Removes the run's kept notes that quote what was deleted."""
     for note in tx.all(Note, run_id=run.id, state=NoteState.KEPT):
-        quoted = deleted - quotes.fingerprints(tx.column(_READ_OF_PEOPLE, run_id=run.id))
+        quoted = erasure.not_told_elsewhere(tx, run, deleted)
         kept = instructions_of(tx, note)
         quoting = [
             instruction for instruction in kept if quotes.blank_out(instruction.text, quoted) != instruction.text

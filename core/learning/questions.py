@@ -132,7 +132,7 @@ def note_posted(tx: Tx, question_id: int, ts: str) -> None:
 
 def erase(tx: Tx, run: Run) -> None:
     question = tx.find(Question, run_id=run.id)
-    if question and erasure.may_quote(run, question.text, *question.choices):
+    if question and erasure.must_withdraw(tx, run, question.text, *question.choices):
         was_open = question.state == QuestionState.OPEN
         question = tx.change(question, state=QuestionState.WITHDRAWN, text="", choices=())
         if was_open:

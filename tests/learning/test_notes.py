@@ -181,6 +181,16 @@ async def test_a_kept_note_stays_if_a_deleted_comment_only_shares_a_word_with_it
     assert rule in await prompt_in(channel)
 
 
+async def test_a_proposed_note_stays_if_a_comment_of_another_thread_only_shares_a_word_with_it(company, channel):
+    unrelated = await channel.say("the deployment is slow today", by=company.bob)
+    await channel.say("we review each deployment")
+    thread = await propose(channel, "Each deployment needs a review.", request="remember that")
+    assert "slow today" in str(company.calls()[-1].body)
+    await channel.delete(unrelated.root, by=company.bob)
+    await thread.click("memory_keep")
+    assert "Each deployment needs a review." in await prompt_in(channel)
+
+
 @pytest.mark.parametrize("how", ["edited first", "in a file", "in a file that is removed alone"])
 async def test_a_kept_note_goes_with_an_earlier_wording_or_a_file_that_it_quotes(company, channel, how):
     code = "The door code is X7-99213."

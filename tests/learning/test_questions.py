@@ -159,6 +159,16 @@ async def test_too_many_or_too_long_choices_are_refused_and_the_model_tries_agai
     assert list(buttons(card(thread, "choice:")).values()) == ["a", "b"]
 
 
+@pytest.mark.parametrize(("choice", "stays"), [("The deployment", True), ("The one with X7-99213", False)])
+async def test_a_deletion_in_another_thread_takes_only_choices_that_quote_it(company, channel, choice, stays):
+    unrelated = await channel.say("deployment X7-99213 is slow today", by=company.bob)
+    await channel.say("I have a deployment and a release to undo")
+    thread = await ask(channel, choices=(choice, "The other"))
+    assert "slow today" in str(company.calls()[-1].body)
+    await channel.delete(unrelated.root, by=company.bob)
+    assert has_choices(thread) == stays
+
+
 async def test_the_choices_go_with_a_deleted_request(company, channel):
     thread = await ask(channel)
     shown = card(thread, "choice:")
