@@ -54,7 +54,7 @@ def flag_threads(tx: Tx) -> None:
 
 
 def next_to_read(tx: Tx) -> list[Discussion]:
-    """Returns a few stale threads: the oldest of those that hold something up, and then the newest of the others."""
+    """Returns a few stale threads: those that hold up an answer or a run, then a deadline, and then the newest."""
     newest = tx.select(Discussion, _NEWEST_STALE)
     if len(newest) < AT_ONCE:
         return newest
@@ -63,9 +63,12 @@ def next_to_read(tx: Tx) -> list[Discussion]:
         for table in tables.TABLES.values()
         if "due_at" in table.c and "discussion_id" in table.c
     )
-    holds_up = _discussions.id.in_(sa.union(_WITH_POST_OF_A_RUN, _WITH_WAITING_RUN, *with_deadline_passed))
-    urgent = tx.select(Discussion, _STALE.where(holds_up).order_by(_discussions.id))
-    return [*urgent, *(discussion for discussion in newest if discussion not in urgent)][:AT_ONCE]
+    urgent = [
+        discussion
+        for ids in (sa.union(_WITH_POST_OF_A_RUN, _WITH_WAITING_RUN), sa.union(*with_deadline_passed))
+        for discussion in tx.select(Discussion, _STALE.where(_discussions.id.in_(ids)).order_by(_discussions.id))
+    ]
+    return list({discussion.id: discussion for discussion in (*urgent, *newest)}.values())[:AT_ONCE]
 
 
 def note_read(tx: Tx, discussion: Discussion) -> None:
