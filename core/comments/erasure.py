@@ -40,8 +40,11 @@ Ids = Collection[int] | sa.Select[int]
 _readings, _prompts, _comments = tables.readings.c, tables.prompts.c, tables.comments.c
 _READ_BY = sa.select(_readings.comment_id).where(_readings.run_id == sa.bindparam("run_id"))
 _READ_BY_ANY = sa.select(_readings.comment_id).where(_readings.run_id.in_(sa.bindparam("run_ids"))).distinct()
-_READ_OF_PEOPLE = sa.select(_comments.text).where(
-    _readings.run_id == sa.bindparam("run_id"), _readings.comment_id == _comments.id, _comments.member_id.is_not(None)
+_READ_OF_PEOPLE = (
+    sa.select(_comments.text)
+    .where(_comments.id.in_(_READ_BY), _comments.member_id.is_not(None))
+    .order_by(_comments.position.desc())
+    .limit(COMMENTS_COMPARED)
 )
 _ERASURES_AFTER = sa.select(tables.erasures).where(
     tables.erasures.c.id > sa.bindparam("after"), tables.erasures.c.runtime == sa.bindparam("runtime")
@@ -81,8 +84,10 @@ def must_withdraw(tx: Tx, run: Run, *texts: str) -> bool:
     """Whether something that the run has offered to people must go. It is slower than `may_quote`, and spares more."""
     if not may_quote(run, *texts):
         return False
+    if run.read_deleted:
+        return True
     quoted = not_told_elsewhere(tx, run, run.erased_quotes)
-    return run.read_deleted or any(quotes.blank_out(text, quoted) != text for text in texts)
+    return any(quotes.blank_out(text, quoted) != text for text in texts)
 
 
 def not_told_elsewhere(tx: Tx, run: Run, fingerprints: Iterable[int]) -> set[int]:
