@@ -54,7 +54,7 @@ class Retry:
 
 @dataclass
 class History:
-    """People press every Retry and Continue that they see. Only those in `never_start` do not let a preview start."""
+    """People press every Retry and Continue that they see. Only those in `never_start` cancel what they asked for."""
 
     access: dict[str, set[str]]  # by agent: who may run it
     never_start: set[str] = field(default_factory=set)
