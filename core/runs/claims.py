@@ -73,20 +73,24 @@ def finish(tx: Tx, worker: str, runtime: str, result: Result, sections: list[ans
 
 
 def lapsed_workers(tx: Tx) -> list[str]:
+    """Returns the workers whose lease has run out, and those that have runs but no lease.
+
+    The latter is left when one replica dismisses a worker while another's slow check-in is still giving it runs.
+    """
     return tx.column(queries.LAPSED_WORKERS, now=time.time())
 
 
 def dismiss(tx: Tx, worker_id: str, *, only_if_lapsed: bool = False) -> None:
     """Forgets a worker that is gone. Its runs are cut off, and a remote runtime that has no other is offline."""
-    worker = tx.find(WorkerLease, id=worker_id)
-    if not worker or (only_if_lapsed and worker.lease_until >= time.time()):
-        return
-    tx.remove(worker)
-    runtime = tx.roster.runtimes.get(worker.runtime)
-    if runtime and runtime.kind == "remote" and not tx.find(WorkerLease, runtime=runtime.id):
-        _set_state(tx, runtime, online=False, problem=None)
-    for run_id in tx.column(queries.RUNNING_ON_WORKER, runtime=worker.runtime, worker=worker.id):
-        if (run := tx.locked(Run, run_id)).state == RunState.RUNNING:
+    if worker := tx.find(WorkerLease, id=worker_id):
+        if only_if_lapsed and worker.lease_until >= time.time():
+            return
+        tx.remove(worker)
+        runtime = tx.roster.runtimes.get(worker.runtime)
+        if runtime and runtime.kind == "remote" and not tx.find(WorkerLease, runtime=runtime.id):
+            _set_state(tx, runtime, online=False, problem=None)
+    for held in tx.all(Run, state=RunState.RUNNING, worker=worker_id):
+        if (run := tx.locked(Run, held.id)).state == RunState.RUNNING:
             endings.cut_off(tx, run)
 
 

@@ -137,7 +137,10 @@ AHEAD_OF_PLACE = sa.select(WAITING_IN_PLACE.exists(), RUNNING_IN_SCOPE.exists(),
 NO_EMPTY_TRY = (runs.c.state != RunState.FAILED) | runs.c.retry_at.is_(None)  # as in `Run.is_empty_try`
 LATEST_RUNS = sa.select(runs).where(NO_EMPTY_TRY).order_by(runs.c.id.desc()).limit(sa.bindparam("count"))
 LATEST_RUNS_OF_ISSUE = LATEST_RUNS.where(_given(runs.c.issue_id))
-LAPSED_WORKERS = sa.select(workers.c.id).where(workers.c.lease_until < sa.bindparam("now"))
+LAPSED_WORKERS = sa.union(
+    sa.select(workers.c.id).where(workers.c.lease_until < sa.bindparam("now")),
+    sa.select(runs.c.worker).where(_is_running, runs.c.worker.not_in(sa.select(workers.c.id))),
+)
 
 FIRST_IN_LANE = sa.select(outbox).where(_given(outbox.c.lane)).order_by(outbox.c.id).limit(1)
 FIRST_IN_LANE_WITH_PLACE = Joined(
