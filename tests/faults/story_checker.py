@@ -30,6 +30,8 @@ LEDGER = "ledgers that disagree with the model server"
 MAY_YET_MEND = (WORDLESS, NOT_ERASED, SILENT_ALERT)
 FIRES_WITHIN_SECONDS = 20
 MARKER = re.compile(r"\bS\d+\b")
+THREADS_LINKED = 20
+UNLINKED = re.compile(r"earlier threads \((\d+)\), which get no link")
 SECRET = re.compile(r"secret-\d+-x")
 
 
@@ -169,9 +171,11 @@ def _check_threads(seen):
     for story in seen.stories:
         belongs_to[story.marker].add(piece_of[story.thread])
 
+    excused = _excused_from_a_link(threads, piece_of)
+
     def readable_from(story):
         """A thread that has neither an answer nor a link does not lead to the rest of its piece of work."""
-        leads_on = story.answers or any("/archives/" in notice for notice in story.notices)
+        leads_on = _has_answer_or_link(story) or story.thread in excused
         return story.notices + (answers[piece_of[story.thread]] if leads_on else [])
 
     def strays(story, markers):
@@ -205,6 +209,21 @@ def _check_threads(seen):
             if _matches(event, story.notices) > 1
         ],
     }
+
+
+def _has_answer_or_link(story):
+    return story.answers or any("/archives/" in notice for notice in story.notices)
+
+
+def _excused_from_a_link(threads, piece_of):
+    """Of a person's threads in one run, only the newest 20 get a link. The answer's thread says how many got none."""
+    excused = set()
+    for answered in threads:
+        for count in UNLINKED.findall(" ".join(answered.notices)):
+            own = (story for story in threads if piece_of[story.thread] == piece_of[answered.thread])
+            earlier = sorted(story.thread for story in own if story.thread < answered.thread)
+            excused.update(earlier[: 1 - THREADS_LINKED][-int(count) :])
+    return excused
 
 
 def _pieces(stories):

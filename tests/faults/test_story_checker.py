@@ -26,6 +26,14 @@ def answered(number=1, **shown):
     return asked(number, f"clerk on S{number}", **shown)
 
 
+def backlog(linked, unlinked, said):
+    """One answer for many threads. Its own says that `said` of them get no link."""
+    first, last = 100, 100 + unlinked + linked
+    answer = "; ".join(f"clerk on S{number}" for number in range(first, last + 1))
+    earlier = [asked(number, notices=[LINK] * (number >= first + unlinked)) for number in range(first, last)]
+    return Seen([*earlier, asked(last, answer, notices=[f"in earlier threads ({said}), which get no link"])])
+
+
 def firing(*posts, has_resolved=False):
     """Each of `posts` has the answers and the notices under one of its messages."""
     messages = [Story("watch", "S1", "1.0", [], answers=answers, notices=notices) for answers, notices in posts]
@@ -42,6 +50,7 @@ WRITTEN = Seen([answered(cards=[CARD])], writes=["refund S1"], allowed={"S1"})
 SIGNED_IN = Seen([answered()], issues=[("S1", "UADA")], allowed={"S1"})
 ALLOWED = {
     "one answer to requests that continue each other": [Seen([asked(1, notices=[LINK]), asked(2, BOTH)])],
+    "the oldest of over 20 threads with no link": [backlog(linked=19, unlinked=2, said=2)],
     "a card under the request that continues its own": [Seen([answered(), answered(2, cards=[CARD])]), DECIDED],
     "an allowed write that is audited": [WRITTEN, CALLED, DECIDED],
     "a call with the asker's sign-in": [SIGNED_IN, CALLED],
@@ -51,6 +60,8 @@ ALLOWED = {
 }
 FAULTY = {
     "a joined thread with no link": (kinds.WORDLESS, Seen([asked(1), asked(2, BOTH)])),
+    "one of the newest 20 threads with no link": (kinds.WORDLESS, backlog(linked=18, unlinked=2, said=2)),
+    "more threads with no link than are told of": (kinds.WORDLESS, backlog(linked=19, unlinked=2, said=1)),
     "an answer in both joined threads": (DOUBLED, Seen([answered(), asked(2, BOTH)])),
     "an answer under another person's request": (
         kinds.MISPLACED,
