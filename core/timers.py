@@ -6,6 +6,7 @@ APScheduler calls `fire` at the earliest deadline that this process knows of, an
 import asyncio
 import logging
 import math
+import sys
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -56,7 +57,8 @@ class _Deadline(NamedTuple):
 class Timers:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        never_skipped = {"misfire_grace_time": None, "max_instances": sys.maxsize}
+        self._scheduler = AsyncIOScheduler(timezone=UTC, job_defaults=never_skipped)
         self._woken = asyncio.Event()
         self._firing = asyncio.Lock()
         self._next = math.inf
