@@ -246,8 +246,9 @@ class Channel:
 
     async def click(self, action_id, *, by=None):
         """On the newest message here that has such a button."""
-        message = [each for each in self.seen(by=by) if action_id in buttons(each)][-1]
-        await self.company.click(message, action_id, by=by)
+        messages = [message for message in self.seen(by=by) if action_id in buttons(message)]
+        assert messages, f"No button {action_id} among {[text_of(message) for message in self.seen(by=by)]}"
+        await self.company.click(messages[-1], action_id, by=by)
 
     def seen(self, *, by=None):
         return (by or self.company.ada).sees(self.id, self.ts)
