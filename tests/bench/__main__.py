@@ -40,10 +40,11 @@ async def postgresql():
 
 
 async def streams():
-    async with Stage(preview="off", agents=10) as stage:
-        acks, megabytes, lags = await measures.streaming(stage, runs=size(50, 10), events=size(600, 20))
-        print(f"{len(lags)} runs streaming: 99% of acks within {acks:.0f} ms; {megabytes:.0f} MB")
-        print(f"  last token to post: {statistics.median(lags):.2f} s, at most {max(lags):.2f} s")
+    for runs in size((50, 100), (10,)):
+        async with Stage(preview="off", agents=10) as stage:
+            acks, megabytes, lags = await measures.streaming(stage, runs, events=size(600, 20))
+            print(f"{len(lags)} runs streaming: 99% of acks within {acks:.0f} ms; {megabytes:.0f} MB")
+            print(f"  last token to post: {statistics.median(lags):.2f} s, at most {max(lags):.2f} s")
 
 
 async def memory():

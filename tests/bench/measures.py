@@ -75,7 +75,7 @@ async def _flood(stage, authors, text):
     await _until(lambda: not delivery.unacked)
 
 
-async def streaming(stage, runs=200, tokens_a_second=10, events=600):
+async def streaming(stage, runs, tokens_a_second=10, events=600):
     """The 99th percentile of acks in milliseconds and the memory, while that many runs stream.
 
     Then they end over two seconds, and the third figure is how many seconds each answer took to be posted.
