@@ -4,8 +4,10 @@ The comment may have been edited or deleted meanwhile. A start of the bot, or a 
 stale. Runs, deadlines and answers wait until `bot.inbound.lookups` has read the threads, which clears the flag.
 
 Slack allows about 50 such readings a minute, and a week leaves hundreds of threads with only a button to press, such as
-Retry. So the threads that hold something up are read first.
+Retry. So each kind of waiting gets its turn: however many threads one kind has, it cannot keep out another.
 """
+
+from itertools import chain, zip_longest
 
 import sqlalchemy as sa
 
@@ -21,7 +23,7 @@ _discussions, _triggers, _runs = tables.discussions.c, tables.triggers.c, tables
 _comments, _entries = tables.comments.c, tables.outbox.c
 _is_stale = sa.text("is_stale")  # spelled as in its partial index, which is used only then
 _STALE = sa.select(tables.discussions).where(_is_stale).limit(AT_ONCE)
-_NEWEST_STALE = _STALE.order_by(_discussions.id.desc())
+_OLDEST_STALE, _NEWEST_STALE = _STALE.order_by(_discussions.id), _STALE.order_by(_discussions.id.desc())
 _WITH_POST_OF_A_RUN = sa.select(_entries.discussion_id).where(_entries.kind.in_(_OF_A_RUN))
 _WITH_WAITING_RUN = sa.select(_triggers.discussion_id).where(
     _triggers.run_id.in_(sa.select(_runs.id).where(_runs.state == RunState.WAITING))
@@ -54,7 +56,7 @@ def flag_threads(tx: Tx) -> None:
 
 
 def next_to_read(tx: Tx) -> list[Discussion]:
-    """Returns a few stale threads: those that hold up an answer or a run, then a deadline, and then the newest."""
+    """Returns a few stale threads: in turn one with an answer, a waiting run or a passed deadline, and the newest."""
     newest = tx.select(Discussion, _NEWEST_STALE)
     if len(newest) < AT_ONCE:
         return newest
@@ -63,12 +65,13 @@ def next_to_read(tx: Tx) -> list[Discussion]:
         for table in tables.TABLES.values()
         if "due_at" in table.c and "discussion_id" in table.c
     )
-    urgent = [
-        discussion
-        for ids in (sa.union(_WITH_POST_OF_A_RUN, _WITH_WAITING_RUN), sa.union(*with_deadline_passed))
-        for discussion in tx.select(Discussion, _STALE.where(_discussions.id.in_(ids)).order_by(_discussions.id))
-    ]
-    return list({discussion.id: discussion for discussion in (*urgent, *newest)}.values())[:AT_ONCE]
+    kinds = (
+        _OLDEST_STALE.where(_discussions.id.in_(_WITH_POST_OF_A_RUN)),
+        _OLDEST_STALE.where(_discussions.id.in_(_WITH_WAITING_RUN)),
+        _NEWEST_STALE.where(_discussions.id.in_(sa.union(*with_deadline_passed))),
+    )
+    in_turn = chain.from_iterable(zip_longest(*(tx.select(Discussion, kind) for kind in kinds), newest))
+    return list({discussion.id: discussion for discussion in in_turn if discussion}.values())[:AT_ONCE]
 
 
 def note_read(tx: Tx, discussion: Discussion) -> None:

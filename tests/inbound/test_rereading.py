@@ -1,4 +1,4 @@
-"""After downtime, the threads that hold something up are read before those in which only a button waits."""
+"""After downtime, no kind of waiting keeps the threads of another kind from being read."""
 
 import pytest
 
@@ -52,4 +52,20 @@ async def test_an_answer_does_not_wait_behind_older_threads_whose_previews_have_
     await leave_previews_open(company, channel)
     new = await channel.ask("@reviewer is this safe?")
     await unposted_answer(company, new)
+    assert new.ts in (await threads_read_after(company, DAY))[:AT_ONCE]
+
+
+async def test_an_answer_does_not_wait_behind_older_threads_whose_runtime_is_offline(company, channel):
+    for number in range(IDLE_THREADS):
+        await channel.ask(f"@sleepy job {number}")
+        await company.wait(60)
+    new = await channel.ask("@reviewer is this safe?")
+    await unposted_answer(company, new)
+    assert new.ts in (await threads_read_after(company, 40))[:AT_ONCE]
+
+
+async def test_the_newest_thread_does_not_wait_behind_those_whose_previews_have_expired(company, channel):
+    await leave_previews_open(company, channel)
+    new = await channel.ask("@reviewer is this safe?")
+    await company.fail("reviewer")
     assert new.ts in (await threads_read_after(company, DAY))[:AT_ONCE]
