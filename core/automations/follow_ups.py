@@ -107,7 +107,8 @@ def erase_quoting(tx: Tx, run: Run) -> None:
         elif run.read_deleted:
             _cancel(tx, [made])
         else:
-            rules.redraw_announcement(tx, tx.change(made, request=_own_note(erasure.kept(run, made.request.text))))
+            request = _own_note(erasure.kept_sparingly(tx, run, made.request.text))
+            rules.redraw_announcement(tx, tx.change(made, request=request))
 
 
 def note_announced(tx: Tx, entry: OutboxEntry, ts: str) -> None:

@@ -120,7 +120,8 @@ def post_unfinished(tx: Tx, run: Run) -> None:
 def erase_words(tx: Tx, run: Run) -> None:
     if run.branch_id:
         for change in tx.all(CodeChange, run_id=run.id):
-            tx.change(change, proposal=_storable(run, change.proposal))
+            if erasure.must_withdraw(tx, run, change.proposal.title, change.proposal.description):
+                tx.change(change, proposal=Proposal())
 
 
 def open_for(tx: Tx, member_id: str, change_id: int) -> CodeChange:

@@ -34,7 +34,7 @@ from core.store import Topic, Tx, tables
 ERASED = "[This comment was deleted.]"
 ERASED_WORDS = "[Erased, because it may have quoted a deleted comment.]"
 LATE_RESULT_SECONDS = 300  # a run that was stopped or cut off may still hand in its steps
-COMMENTS_COMPARED = 200  # the newest of a prompt; the fingerprints of a whole long thread would take seconds
+COMMENTS_COMPARED = 200  # the newest that a run has read; the fingerprints of a long thread would take seconds
 REPEATED_SECONDS = 60
 Ids = Collection[int] | sa.Select[int]
 _readings, _prompts, _comments = tables.readings.c, tables.prompts.c, tables.comments.c
@@ -82,12 +82,14 @@ def may_quote(run: Run, *texts: str) -> bool:
 
 def must_withdraw(tx: Tx, run: Run, *texts: str) -> bool:
     """Whether something that the run has offered to people must go. It is slower than `may_quote`, and spares more."""
-    if not may_quote(run, *texts):
-        return False
-    if run.read_deleted:
-        return True
-    quoted = not_told_elsewhere(tx, run, run.erased_quotes)
-    return any(quotes.blank_out(text, quoted) != text for text in texts)
+    return any(kept_sparingly(tx, run, text) != text for text in texts)
+
+
+def kept_sparingly(tx: Tx, run: Run, text: str) -> str:
+    """Like `kept`, but leaves words that the run has also read in comments which still stand."""
+    if run.read_deleted or not may_quote(run, text):
+        return kept(run, text)
+    return quotes.blank_out(text, not_told_elsewhere(tx, run, run.erased_quotes))
 
 
 def not_told_elsewhere(tx: Tx, run: Run, fingerprints: Iterable[int]) -> set[int]:

@@ -184,15 +184,16 @@ async def test_a_deletion_in_another_thread_costs_an_agents_follow_up_only_its_q
     assert "see if [erased] works" in company.call("reviewer").prompt
 
 
-async def test_a_follow_up_keeps_a_word_that_it_also_read_in_a_comment_which_stands(company, channel):
+@pytest.mark.parametrize(("subject", "left"), [("us", "us"), ("X7-99213", "[erased]")])
+async def test_a_follow_up_keeps_a_word_that_it_also_read_in_a_comment_which_stands(company, channel, subject, left):
     await company.restart(agents={"reviewer": {"tools": ["later"]}})
-    other = await channel.say("the rollback is slow", by=company.bob)
+    other = await channel.say("the rollback X7-99213 is slow", by=company.bob)
     await channel.say("I have begun the rollback")
     await channel.ask("@reviewer watch it")
-    await come_back(company, "reviewer", "see if the rollback worked")
+    await come_back(company, "reviewer", f"see if the rollback worked for {subject}")
     await channel.delete(other.root, by=company.bob)
     await company.wait(HOUR)
-    assert "see if the rollback worked" in company.call("reviewer").prompt
+    assert f"see if the rollback worked for {left}" in company.call("reviewer").prompt
 
 
 async def test_an_agent_without_the_tool_is_told_that_it_cannot_come_back(company, thread):

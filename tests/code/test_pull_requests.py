@@ -95,6 +95,15 @@ async def test_words_that_may_quote_a_deleted_comment_are_not_published(laptop, 
     assert (await laptop.publish(thread)).title == ""
 
 
+@pytest.mark.parametrize(("title", "stays"), [("Fix the deployment", True), ("Fix X7-99213", False)])
+async def test_a_deletion_in_another_thread_takes_only_a_title_that_quotes_it(laptop, channel, company, title, stays):
+    unrelated = await channel.say("deployment X7-99213 is slow", by=company.bob)
+    await channel.say("the deployment fails")
+    thread, _ = await laptop.work(channel, "@coder fix it", answer=f"{title}.")
+    await channel.delete(unrelated.root, by=company.bob)
+    assert (await laptop.publish(thread)).title == (title if stays else "")
+
+
 async def test_each_publishing_is_an_event_with_its_actor(laptop, channel, monkeypatch):
     events = []
     monkeypatch.setattr(CAPABILITIES.listed[0], "handle", lambda tx, event: events.append(event))
