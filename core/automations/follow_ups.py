@@ -107,7 +107,7 @@ def erase_quoting(tx: Tx, run: Run) -> None:
         elif run.read_deleted:
             _cancel(tx, [made])
         else:
-            request = _own_note(erasure.kept_sparingly(tx, run, made.request.text))
+            request = _own_note(erasure.kept(erasure.sparing_shared_words(tx, run), made.request.text))
             rules.redraw_announcement(tx, tx.change(made, request=request))
 
 

@@ -82,14 +82,14 @@ def may_quote(run: Run, *texts: str) -> bool:
 
 def must_withdraw(tx: Tx, run: Run, *texts: str) -> bool:
     """Whether something that the run has offered to people must go. It is slower than `may_quote`, and spares more."""
-    return any(kept_sparingly(tx, run, text) != text for text in texts)
+    return may_quote(run, *texts) and may_quote(sparing_shared_words(tx, run), *texts)
 
 
-def kept_sparingly(tx: Tx, run: Run, text: str) -> str:
-    """Like `kept`, but leaves words that the run has also read in comments which still stand."""
-    if run.read_deleted or not may_quote(run, text):
-        return kept(run, text)
-    return quotes.blank_out(text, not_told_elsewhere(tx, run, run.erased_quotes))
+def sparing_shared_words(tx: Tx, run: Run) -> Run:
+    """Returns a copy for `kept` and `may_quote`, in which words that were also told elsewhere are no quote."""
+    if run.read_deleted:
+        return run
+    return replace(run, erased_quotes=tuple(not_told_elsewhere(tx, run, run.erased_quotes)))
 
 
 def not_told_elsewhere(tx: Tx, run: Run, fingerprints: Iterable[int]) -> set[int]:
